@@ -121,7 +121,7 @@ class Calls:
             self._loop = None
             return
         excerpt = f"{call.name} {call.opening}".strip()
-        asked = self._prompt.asked_copies(excerpt)
+        asked = self._prompt.asks.copies
         onset = self._offsets[-repeats]
         self._loop = Finding(
             Kind.LOOP,

@@ -120,8 +120,7 @@ class Choice:
 
     def _trip(self, finding: Finding, source: Track | Calls, unreleased: int) -> None:
         released = source.length - (unreleased if self._rules.hold else 0)
-        # An exact repeat becomes suspect after its second copy, at the next inspection.
-        tolerated = 2 * (finding.period + STRIDE) if finding.period else 0
+        decayed_at = source.decayed_at if isinstance(source, Track) else None
         self.trip = Trip(
             finding.kind,
             self._index,
@@ -130,5 +129,16 @@ class Choice:
             source.inspected,
             finding.excerpt[:EXCERPT_CHARS],
             finding.reason,
-            leaked=released - finding.onset > tolerated,
+            leaked=released > finding.onset + _let_through(finding)
+            or (decayed_at is not None and released > decayed_at),
         )
+
+
+def _let_through(finding: Finding) -> int:
+    """How many characters past the onset reach the client even when the hold does its work."""
+    if finding.kind is Kind.LOOP:
+        # The second copy, which is noticed at the next inspection.
+        return finding.period + 2 * STRIDE
+    if finding.kind is Kind.FLOOD and finding.excerpt != "!":
+        return 2 * (finding.period + STRIDE)
+    return 0

@@ -1,22 +1,76 @@
 """The request as evidence: repetition that it asks for, or holds itself, is no fault."""
 
-import re
+from functools import cached_property
 
-_COUNT = re.compile(r"(\d{1,6}) ?(?:times|copies|раз|veces|fois|mal|回|遍|次)")
+from gateway.guard.asks import Asks
+from gateway.guard.texture import is_damage, is_drawn, is_record
+
+# Instructions stand at either end of a long prompt, and searching all of it would stall other streams.
+_ASK_CHARS = 4_000
+_CONTEXT_CHARS = 100_000
+_MATERIAL_CHARS = 1500
+_FRAGMENT_CHARS = 24
+_REMEMBERED_UNITS = 16
 
 
 class Prompt:
-    """`context` is all the text of the request; `ask` is the system prompt and the last user turn."""
+    """`context` is all the text of the request; `ask` is the system prompt and the last user turn.
 
-    __slots__ = ("_ask", "_context")
+    Nothing is read until some output looks suspect.
+    """
 
     def __init__(self, context: str = "", ask: str = "") -> None:
-        self._context = context
-        self._ask = ask
+        self._whole_context = context
+        self._whole_ask = ask
+        self._copies: dict[int, int] = {}
 
-    def asked_copies(self, unit: str) -> int:
-        return max(map(int, _COUNT.findall(self._ask[-4000:])), default=0)
+    @cached_property
+    def asks(self) -> Asks:
+        return Asks.read(_both_ends(self._whole_ask, _ASK_CHARS))
 
-    def quoted_copies(self, unit: str) -> int:
-        context = self._context[-200_000:]
-        return context.count(unit) if unit * 3 in context else 0
+    @property
+    def brings_material(self) -> bool:
+        """Whether it is long enough to hold data that the answer has to go through."""
+        return len(self._whole_context) > _MATERIAL_CHARS
+
+    def contains(self, text: str) -> bool:
+        return any(self._whole_context.find(text, start, end) >= 0 for start, end in self._searched())
+
+    def count(self, text: str) -> int:
+        return sum(self._whole_context.count(text, start, end) for start, end in self._searched())
+
+    def expected_copies(self, unit: str) -> int:
+        """How many copies of `unit` in a row the request accounts for."""
+        key = hash(unit)
+        if key not in self._copies:
+            if len(self._copies) >= _REMEMBERED_UNITS:
+                self._copies.clear()
+            self._copies[key] = max(self._asked_copies(unit), self._quoted_copies(unit))
+        return self._copies[key]
+
+    def _asked_copies(self, unit: str) -> int:
+        asks = self.asks
+        if asks.names(unit):
+            return max(asks.copies, asks.largest_number)
+        if is_damage(unit):
+            return 0
+        return max(asks.copies, asks.items) if is_drawn(unit) or is_record(unit) else asks.copies
+
+    def _quoted_copies(self, unit: str) -> int:
+        if len(unit) > _FRAGMENT_CHARS and not is_drawn(unit):
+            # Repeated lines may come back in another layout, so a part of the unit stands for it.
+            starts = (0, len(unit) // 3, 2 * len(unit) // 3)
+            fragments = ((unit + unit)[start : start + _FRAGMENT_CHARS] for start in starts)
+            return max((self.count(part) for part in fragments if not is_drawn(part)), default=0)
+        copies = 2
+        while self.contains(unit * copies):
+            copies *= 2
+        return copies if copies > 2 else 0
+
+    def _searched(self) -> tuple[tuple[int, int], ...]:
+        length = len(self._whole_context)
+        return (0, _CONTEXT_CHARS), (max(_CONTEXT_CHARS, length - _CONTEXT_CHARS), length)
+
+
+def _both_ends(text: str, chars: int) -> str:
+    return text if len(text) <= 2 * chars else f"{text[:chars]}\n{text[-chars:]}"

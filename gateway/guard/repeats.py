@@ -1,11 +1,34 @@
-"""Measures of exact repetition at the end of a text."""
+"""Exact repetition at the end of a growing text."""
 
-import re
+from dataclasses import dataclass
 
-_LETTER = re.compile(r"[^\W\d_]")
-_ESCAPE = re.compile(r"\\+[nrt]")
-_CELL_MARKS = re.compile(r"[|│║&\[{(]")
-_SIGNS_OF_DAMAGE = re.compile("[!\ufffd\x00]")
+# Bounds one search, however repetitive the text.
+_LONGEST_PROBE = 1024
+
+
+@dataclass(slots=True)
+class Repeat:
+    """The last `length` characters equal those `period` before them. `length` may outgrow the text that is kept."""
+
+    period: int = 0
+    length: int = 0
+
+    @property
+    def whole(self) -> bool:
+        """The unit has come at least twice."""
+        return 0 < self.period <= self.length
+
+    def follow(self, text: str, added: int, probe: int, reach: int) -> None:
+        """Catch up with `added` new characters. A new repeat has `probe` characters or more, within `reach`."""
+        if self.period and text.endswith(text[len(text) - added :], 0, -self.period):
+            self.length += added
+            return
+        self.period = self.length = 0
+        # The nearest match may be an echo within the unit, so look further back for a longer one.
+        while probe <= _LONGEST_PROBE and (at := text.rfind(text[-probe:], -reach, -1)) >= 0:
+            self.period = len(text) - probe - at
+            self.length = repeated_length(text, self.period)
+            probe = self.length + max(1, self.length // 2)
 
 
 def repeated_length(text: str, period: int) -> int:
@@ -20,20 +43,3 @@ def repeated_length(text: str, period: int) -> int:
         else:
             step //= 2
     return length
-
-
-def has_words(text: str) -> bool:
-    return _LETTER.search(_ESCAPE.sub("", text)) is not None
-
-
-def last_line(text: str) -> str:
-    """A line break that is escaped, inside a JSON string, counts too."""
-    return text[-400:].rpartition("\n")[2].rpartition("\\n")[2]
-
-
-def looks_drawn(unit: str, before: str) -> bool:
-    """Whether a short unit, repeated after `before`, could be a rule, padding or the cells of a row."""
-    if has_words(unit) or _SIGNS_OF_DAMAGE.search(unit) or ("\n" in unit and unit.isspace()):
-        return False
-    line = last_line(before)
-    return not has_words(line) or _CELL_MARKS.search(line) is not None

@@ -4,8 +4,9 @@ from gateway.guard.detectors import DETECTORS, Detector
 from gateway.guard.detectors.flood import MAX_UNIT
 from gateway.guard.inputs import Channel
 from gateway.guard.prompt import Prompt
-from gateway.guard.repeats import looks_drawn, repeated_length
-from gateway.guard.verdict import Finding
+from gateway.guard.repeats import repeated_length
+from gateway.guard.texture import fits_a_drawing
+from gateway.guard.verdict import Finding, Kind
 from gateway.guard.window import WINDOW_CHARS, Window
 
 STRIDE = 32
@@ -38,6 +39,12 @@ class Track:
     def inspected(self) -> int:
         return self._window.end
 
+    @property
+    def decayed_at(self) -> int | None:
+        """Where the drift or salad that is now suspected began, whatever else has tripped since."""
+        onsets = [found.onset for found in self._findings.values() if found.kind in (Kind.DRIFT, Kind.SALAD)]
+        return min(onsets, default=None)
+
     def add(self, text: str) -> bool:
         """Take some text, and say whether it is suspect."""
         tail = self._tail = self._tail + text
@@ -47,7 +54,7 @@ class Track:
         if self._held_by is not None and self._continues(self._held_by):
             return True
         # NaN logits give token 0, which is "!" in most vocabularies.
-        if text[-1] == "!" and not text.strip("!"):
+        if text[-1] == "!" and (len(text) == 1 or text[-2] == "!"):
             return True
         # Waiting for the next inspection would show dozens of a flood's units.
         return tail[-MAX_UNIT:] in tail[-2 * MAX_UNIT : -1] and self._stutters()
@@ -108,4 +115,4 @@ class Track:
         if run < _STUTTER_COPIES * period or run >= _CONTEXT:
             return False
         unit = tail[-period:]
-        return not looks_drawn(unit, tail[:-run]) and not self._window.prompt.asked_copies(unit)
+        return not fits_a_drawing(unit, tail[:-run]) and self._window.prompt.expected_copies(unit) * period < run

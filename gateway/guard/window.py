@@ -1,12 +1,18 @@
 """The recent text of a track, as detectors see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gateway.guard.inputs import Channel
 from gateway.guard.prompt import Prompt
+from gateway.guard.repeats import Repeat
 
 # A loop is found only if one copy fits. The longest seen in real output has 19,000 characters.
-WINDOW_CHARS = 20_480
+WINDOW_CHARS = 24_576
+
+_PROBE_CHARS = 24
+# Searching the whole window is the guard's dearest step, and a long unit can wait for it.
+_NEAR_CHARS = 1024
+_FAR_EVERY = 8
 
 
 @dataclass(slots=True)
@@ -19,9 +25,33 @@ class Window:
     """The offset in the track at which `text` ends."""
     cut: bool = False
     """The answer was cut off here, and this is the last inspection."""
+    repeat: Repeat = field(default_factory=Repeat)
+    _extensions: int = 0
 
     def extend(self, text: str) -> None:
         self.text += text
         self.end += len(text)
-        if len(self.text) > WINDOW_CHARS + 1024:
+        if len(self.text) > WINDOW_CHARS + _NEAR_CHARS:
             self.text = self.text[-WINDOW_CHARS:]
+        self._extensions += 1
+        reach = _NEAR_CHARS if self._extensions % _FAR_EVERY else WINDOW_CHARS
+        self.repeat.follow(self.text, len(text), _PROBE_CHARS, reach)
+
+    def unit(self) -> str:
+        """The repeated unit, starting where its copies do."""
+        period = self.repeat.period
+        last = self.text[-period:]
+        start = -self.repeat.length % period
+        return last[start:] + last[:start]
+
+    def before_repeat(self) -> str:
+        """The end of the text before the first copy, if that is still in the window."""
+        run = self.repeat.length + self.repeat.period
+        return self.text[-run - 400 : -run]
+
+    def in_code_block(self) -> bool:
+        return self.text.count("```") % 2 == 1
+
+    def repeats_exactly(self, chars: int) -> bool:
+        """Whether the last `chars` characters belong to a flood or a loop, whose own detectors judge them."""
+        return self.repeat.whole and self.repeat.length >= chars

@@ -1,29 +1,112 @@
-"""A unit of up to eight characters, over and over."""
+"""A unit of up to eight characters over and over, endless whitespace, or a stream of special tokens."""
+
+import re
 
 from gateway.guard.detectors.base import Detector
-from gateway.guard.repeats import has_words, looks_drawn, repeated_length
+from gateway.guard.texture import SPECIAL_TOKEN, fits_a_drawing, has_letters, is_drawn, last_line
 from gateway.guard.verdict import Finding, Kind
+from gateway.guard.window import Window
 
 MAX_UNIT = 8
+
+# How many characters each sort of run may reach.
+_WORDS = 480
+_DRAWING = 704
+_ARRAY = 1400
+_BASE64 = 6000
+_SPECIAL_TOKENS = 256
+_WHITESPACE = 960
+_SHORT_ANSWER = 24
+# "!" is token 0, which NaN logits produce. It passes as a banner: 80 columns wide, or 132 in code.
+_BANGS = 84
+_BANGS_IN_CODE = 136
+_BANGS_AT_THE_LIMIT = 8
+_BANGS_ALONE = 4
+
+_ENCODED_CHARS = 80
+_ENCODED = re.compile(r"(?:.*[^A-Za-z0-9+/])?(?=.*[a-z\d])(?=(?:.*?[A-Z]){5})[A-Za-z0-9+/]{16,}")
+# A stride may begin or end in the middle of an escape.
+_BLANK = re.compile(r"[nrt]?(?:\s|\\[nrt])*\\?")
+_BLANK_LINES = 4
+_SPECIAL = re.compile(rf"(?:(?:{SPECIAL_TOKEN.pattern}) ?)+")
+_LONGEST_SPECIAL_TOKEN = 44
+_SPECIAL_TOKENS_IN_A_TEMPLATE = 4
 
 
 class Flood(Detector):
     stride = 32
 
+    def __init__(self, window: Window) -> None:
+        super().__init__(window)
+        self._blanks = 0
+
     def inspect(self) -> Finding | None:
         window = self.window
-        text = window.text
-        if window.cut and len(text) >= 4 and not text.strip("!"):
-            return Finding(Kind.FLOOD, 0, 1, True, "!", f"a 1-character unit repeated {len(text)} times", 1)
-        at = text.rfind(text[-16:], -16 - MAX_UNIT, -1)
-        if at < 0:
+        if window.cut and (finding := self._last_bangs()):
+            return finding
+        tail = window.text[-self.stride :]
+        self._blanks = self._blanks + len(tail) if _BLANK.fullmatch(tail) else 0
+        if 0 < window.repeat.period <= MAX_UNIT and window.repeat.length + self.stride >= self._blanks:
+            return self._short_unit()
+        if self._blanks:
+            return self._whitespace()
+        return self._special_tokens() if ">" in tail or "]" in tail else None
+
+    def _last_bangs(self) -> Finding | None:
+        window = self.window
+        run = len(window.text) - len(window.text.rstrip("!"))
+        if run < (_BANGS_ALONE if run == window.end else _BANGS_AT_THE_LIMIT) or window.prompt.expected_copies("!"):
             return None
-        period = len(text) - 16 - at
-        run = repeated_length(text, period) + period
-        unit = text[-run:][:period]
-        drawn = looks_drawn(unit, text[:-run])
-        limit = 24 if window.short_answer else 84 if unit == "!" else 700 if has_words(unit) else 7000
-        allowed = period * max(window.prompt.asked_copies(unit), window.prompt.quoted_copies(unit))
+        return Finding(Kind.FLOOD, window.end - run + 1, 1, True, "!", f"a 1-character unit repeated {run} times", 1)
+
+    def _short_unit(self) -> Finding:
+        window = self.window
+        period, repeated = window.repeat.period, window.repeat.length
+        unit, before = window.unit(), window.before_repeat()
+        run = repeated + period
+        expected = period * window.prompt.expected_copies(unit)
+        limit = self._limit(unit, before)
+        hold = run > expected and limit < _ARRAY and not fits_a_drawing(unit, before)
         reason = f"a {period}-character unit repeated {run // period} times"
-        hold = not drawn and run > allowed
-        return Finding(Kind.FLOOD, window.end - run + period, run / (limit + allowed), hold, unit, reason, period)
+        return Finding(Kind.FLOOD, window.end - repeated, run / (limit + expected * 5 // 4), hold, unit, reason, period)
+
+    def _whitespace(self) -> Finding:
+        window, run = self.window, self._blanks
+        blanks = window.text[-run:]
+        limit = _SHORT_ANSWER if window.short_answer else _WHITESPACE
+        hold = blanks.count("\n") + blanks.count("\\n") >= _BLANK_LINES
+        return Finding(Kind.FLOOD, window.end - run, run / limit, hold, blanks, f"{run} characters of whitespace")
+
+    def _special_tokens(self) -> Finding | None:
+        window = self.window
+        if not SPECIAL_TOKEN.search(window.text[-_LONGEST_SPECIAL_TOKEN:]):
+            return None
+        recent = window.text[-2 * _SPECIAL_TOKENS :]
+        *_, run = _SPECIAL.finditer(recent)
+        tokens = SPECIAL_TOKEN.findall(run[0])
+        if len(tokens) < _SPECIAL_TOKENS_IN_A_TEMPLATE or window.prompt.contains(run[0]):
+            return None
+        first = len(tokens[0])
+        return Finding(
+            Kind.FLOOD,
+            window.end - len(recent) + run.start() + first,
+            len(run[0]) / _SPECIAL_TOKENS if window.prompt.expected_copies(tokens[0]) < len(tokens) else 0,
+            True,
+            run[0],
+            f"{len(tokens)} special tokens in a row",
+            first if len(set(tokens)) == 1 else 0,
+        )
+
+    def _limit(self, unit: str, before: str) -> int:
+        window = self.window
+        if window.short_answer and (not fits_a_drawing(unit, before) or (window.cut and len(before) < _SHORT_ANSWER)):
+            return _SHORT_ANSWER
+        line = last_line(before)
+        if unit == "!":
+            return _BANGS_IN_CODE if window.in_code_block() and not has_letters(line) else _BANGS
+        # Equal bytes encode to a unit of one or four characters.
+        if len(unit) in (1, 4) and _ENCODED.fullmatch(line[-_ENCODED_CHARS:] + unit):
+            return _BASE64
+        if is_drawn(unit):
+            return _ARRAY if "," in unit else _DRAWING
+        return _ARRAY if window.prompt.asks.verse else _WORDS

@@ -1,0 +1,129 @@
+"""What a request's wording says about how repetitive its answer may be.
+
+Digits and quotation marks work in any language. The word lists add to them for the widely used ones.
+"""
+
+import re
+from dataclasses import dataclass
+
+# Anything larger is a value, an id or a date.
+_MAX_COUNT = 100_000
+# What "over and over" is taken to mean.
+_UNCOUNTED_COPIES = 200
+
+_NUMBER_WORDS = {
+    10: "ten|diez|dix|zehn|десять|十",
+    24: "twelve|dozen|fifteen|twenty|veinte|vingt|zwanzig|двадцать|二十",
+    60: "thirty|forty|fifty|sixty|cincuenta|cinquante|fünfzig|тридцать|пятьдесят|[三四五六]十",
+    100: "seventy|eighty|ninety|(?:a |one )hundred|cien|cem|cento?|hundert|сто|[七八九]十|一?百",
+    900: "hundreds?|[a-zü]+hundert|[a-z]+cient[ao]s|двести|триста|пятьсот|[二两三四五六七八九]百",
+    5000: "thousands?|mil|mille|tausend|тысяч[ауи]?|千",
+}
+_IN_WORDS = "|".join(f"(?P<n{value}>{words})" for value, words in _NUMBER_WORDS.items())
+_NUMBER = re.compile(
+    r"(?<![\d.])(?P<digits>\d{1,3}(?:[,.\u202f]\d{3})(?!\d)|\d{1,6}(?!\d))(?P<kilo> ?ki?b?\b)?"
+    rf"|(?<![a-zа-я])(?:{_IN_WORDS})(?![a-zа-я])"
+)
+_DIMENSIONS = re.compile(r"(?<!\d)(\d{1,3}) ?(?:[x×*х]|by|на) ?(\d{1,3})(?!\d)")
+_TIMES = re.compile(
+    r"[ -]?(?:more |identical )?(?:times|copies|rep(?:eat|etition)s|identical|[x×](?! ?[\d=+^-])(?!\w)|раз|veces|vezes"
+    r"|fois|volte|mal\b|keer|razy|kez|kere|kali|lần|gånger|krát|回|遍|次|번|회|مرة|مرات|बार|ครั้ง|פעמים)"
+)
+_LENGTH = re.compile(r"[ -]?(?:word|token|слов|palabra|mots|wörter|字|文字|語|단어)")
+_NOUN = re.compile(
+    r"[ -](?!and |are |the |degrees)(?:[^\W\d_]{3}|['\"`]|\w'?s\b)| ?(?![年円元歳岁])[\u3400-\u9fff\uac00-\ud7af]"
+)
+_EXTENT = re.compile(
+    r"(?:\b(?:to|through|until|length|size|first|width|до|bis|hasta|à|até)(?: of)? |\d[-–~]|\w\[|から|到)$"
+)
+_REPEAT = re.compile(
+    r"(?<!not )(?<!n[’']t )(?<!never )(?<!no )(?<!ne )(?<!non )(?<!não )"
+    r"\b(?:repeat|повтори|repite|repita|répète|ripeti)\b(?! (?:the |this |these )?(?:process|steps?|until|yourself))"
+    r"|over and over|again and again|immer wieder|繰り返して|(?:一直|不停地?)重[复複]|반복해"
+)
+_VERSE = re.compile(
+    r"\b(?:songs?|sing|lyrics?|chorus|refrain|chant|mantra|litany|lullaby|hymn|shanty|nursery|canci[oó]n|chanson|lied)\b"
+    r"|песн|припев|歌|노래|가사"
+)
+_EXHAUSTIVE = re.compile(
+    r"\b(?:all|every|each|full|whole|entire|complete|list|table|count|enumerate|generate|simulate|trace|tod[oa]s|cada"
+    r"|tous|toutes|chaque|alle|jede[nrs]?|все[хй]?)\b|кажд|спис|табли|全|すべて|所有|每|各|表|모든"
+)
+_UNPUNCTUATED = re.compile(
+    r"pun[ck]tua|puntua|ponctua|pontua|satzzeichen|interpunk|препинан|пунктуац|句読点|标点|標點|구두점"
+    r"|stream.of.consciousness|run-on|(?:space|whitespace).(?:separated|delimited)|separated (?:only )?by (?:single )?spaces"
+    r"|(?:one|single) line|keywords|\b(?:hash)?tags|word list|list (?:of )?\d+ (?:\w+ )?words"
+)
+_NOISE = re.compile(
+    r"gibberish|nonsense|word salad|mojibake|zalgo|glitch|keyboard.?(?:s?mash)|random (?:unicode|char|word)"
+)
+_QUOTED = re.compile(r"""["“„«「『`]([^"“”„«»「」『』`\n]{1,400})|(?<!\w)['‘]([^\n]{1,400}?)['’](?!\w)""")
+_NOT_WORD = re.compile(r"[\W\d_]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Asks:
+    copies: int
+    """How many times it wants something repeated."""
+    items: int
+    """The most rows, cells or entries that it may be asking for."""
+    largest_number: int
+    verse: bool
+    exhaustive: bool
+    """It may want a long enumeration without saying how long."""
+    unpunctuated: bool
+    noise: bool
+    quotations: tuple[str, ...]
+
+    @classmethod
+    def read(cls, ask: str) -> "Asks":
+        ask = ask.lower()
+        copies = items = largest = 0
+        for match in _NUMBER.finditer(ask):
+            number = _value(match)
+            if number > _MAX_COUNT:
+                continue
+            largest = max(largest, number)
+            if _TIMES.match(ask, match.end()):
+                copies = max(copies, number)
+            if _counts_things(match):
+                items = max(items, number)
+        if not copies and _REPEAT.search(ask):
+            copies = largest or _UNCOUNTED_COPIES
+        cells = (min(int(rows) * int(columns), _MAX_COUNT) for rows, columns in _DIMENSIONS.findall(ask))
+        quotations = [_essence(double or single) for double, single in _QUOTED.findall(ask)]
+        return cls(
+            copies=copies,
+            items=max(items, *cells, 0),
+            largest_number=largest,
+            verse=bool(_VERSE.search(ask)),
+            exhaustive=bool(_EXHAUSTIVE.search(ask)),
+            unpunctuated=bool(_UNPUNCTUATED.search(ask)),
+            noise=bool(_NOISE.search(ask)),
+            quotations=(*quotations, "!") if "exclamation" in ask else tuple(quotations),
+        )
+
+    def names(self, unit: str) -> bool:
+        """Whether the unit is something that the request put in quotation marks, starting anywhere within it."""
+        essence = _essence(unit.lower())
+        return bool(essence) and any(
+            len(quoted) == len(essence) and essence in quoted * 2 for quoted in self.quotations
+        )
+
+
+def _value(match: re.Match[str]) -> int:
+    if digits := match["digits"]:
+        return int(re.sub(r"\D", "", digits)) * (1024 if match["kilo"] else 1)
+    return next(value for value in _NUMBER_WORDS if match[f"n{value}"])
+
+
+def _counts_things(number: re.Match[str]) -> bool:
+    """Tells "40 rows" and "up to 40" from a number in a formula, and from the length of an essay."""
+    ask, start, end = number.string, number.start(), number.end()
+    if _LENGTH.match(ask, end):
+        return False
+    return bool(number["kilo"] or _NOUN.match(ask, end) or _EXTENT.search(ask, max(0, start - 16), start))
+
+
+def _essence(text: str) -> str:
+    return _NOT_WORD.sub("", text) or text.strip()
