@@ -140,5 +140,5 @@ def _let_through(finding: Finding) -> int:
         # The second copy, which is noticed at the next inspection.
         return finding.period + 2 * STRIDE
     if finding.kind is Kind.FLOOD and finding.excerpt != "!":
-        return 2 * (finding.period + STRIDE)
+        return 2 * ((finding.period or STRIDE) + STRIDE)
     return 0

@@ -23,7 +23,7 @@ class Sentence(NamedTuple):
     labelled: bool
     """Its number has a name, as in "Day 3", and so may be what the line is about."""
     opens_line: bool
-    closes_line: bool
+    is_line: bool
 
 
 class Sentences:
@@ -55,6 +55,7 @@ class Sentences:
             if number == 1 or number - 1 in self._numbers:
                 text, numbered, labelled = text[numbering.end() :], True, bool(numbering[1])
             self._numbers.append(number)
-        sentence = Sentence(text.strip(), self._position, end, numbered, labelled, self._opens_line, closes_line)
+        is_line = self._opens_line and closes_line
+        sentence = Sentence(text.strip(), self._position, end, numbered, labelled, self._opens_line, is_line)
         self._position, self._opens_line = end, closes_line
         return sentence

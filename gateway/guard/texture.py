@@ -9,6 +9,7 @@ _FILLER = re.compile(
 )
 _SYNTAX = re.compile(r"""["']\s*[:,]|[{}|\t=]|;\s*$|;\n|\w\(|\w,\w""")
 _PHRASE = re.compile(r"^(?:[^\W\d_]+,? ){4}")
+_CALCULATION = re.compile(r"[\d)] ?[=*^+] ?[\d(].{0,40}[\d)] ?[-=*^+/] ?[\d(]")
 _FIELDS = re.compile(r"""["']\s*[:,]|\|.*\n|\t|;\s*\n|\w,\w.*\n|</\w|_{3}|\[ \]|^[A-Za-z]{2,8}$""")
 _LONGEST_RECORD = 300
 _CELL_MARKS = re.compile(r"[|│║&\[{(]")
@@ -29,6 +30,8 @@ def is_damage(unit: str) -> bool:
 
 def is_drawn(unit: str) -> bool:
     """Whether a repeated unit holds no words, like a rule, padding or a row of cells."""
+    if _CALCULATION.search(unit):
+        return False
     # The unit may begin in the middle of a tag, so only what survives in every copy counts.
     once, twice = (len(_LETTER.findall(_FILLER.sub("", unit[:400] * copies))) for copies in (2, 3))
     return once == twice and not is_damage(unit)

@@ -107,12 +107,16 @@ class Track:
         fresh = self._tail[self._due - STRIDE :]
         return (self._window.text[-finding.period :] + fresh).startswith(fresh)
 
+    def _in_loop(self) -> bool:
+        repeat = self._window.repeat
+        return repeat.whole and repeat.period > MAX_UNIT
+
     def _stutters(self) -> bool:
         tail = self._tail
         period = len(tail) - MAX_UNIT - tail.rfind(tail[-MAX_UNIT:], 0, -1)
         run = repeated_length(tail, period) + period
         # The start of a longer run is out of sight here, and the detectors have had their say on it.
-        if run < _STUTTER_COPIES * period or run >= _CONTEXT:
+        if run < _STUTTER_COPIES * period or run >= _CONTEXT or self._in_loop():
             return False
         unit = tail[-period:]
         return not fits_a_drawing(unit, tail[:-run]) and self._window.prompt.expected_copies(unit) * period < run

@@ -20,7 +20,6 @@ from gateway.guard.window import Window
 _CIRCLING = 1400
 _CYCLING = 1100
 _COUNTING = 5000
-_COUNTING_WITH_CAUSE = 32_000
 _HOLD_FROM = 0.6
 # Songs have refrains, and reasoning often goes round a few times before it concludes.
 _VERSE_SLACK = 3
@@ -31,10 +30,13 @@ _REWORDED = 0.4
 _RECORD = 0.35
 _SHORT_LINE = 0.15
 _LABELLED = 0.5
-_NEW = -1.0
-# A new number is progress, however few words surround it.
-_NEW_NUMBER_CHARS = 150
+_WORKING = 0.15
 
+# A new number or a new heading is progress, however short it is.
+_NEW_NUMBER_CHARS = 150
+_NEW_LINE_CHARS = 80
+
+_MANY = 20
 _REMEMBERED = 512
 _SHORT_LINE_BYTES = 56
 _TRIVIAL_BYTES = 12
@@ -63,6 +65,7 @@ class Drift(Detector):
         self._circling = _Score()
         self._counting = _Score()
         self._counted = 0
+        self._values: list[int] = []
 
     def inspect(self) -> Finding | None:
         window = self.window
@@ -92,19 +95,17 @@ class Drift(Detector):
         self._follow_cycle(sentence, said)
         if self.window.repeats_exactly(self.stride):
             return
-        if filled_in < 2:
-            self._counting.add(sentence, 6 * _NEW)
-            if not self._counting.chars:
-                self._counted = 0
-        elif (not said or self._counting.chars) and _WORD.search(sentence.text):
-            self._counting.add(sentence, _SHORT_LINE if is_record(sentence.text + "\n") else 1)
-            self._counted = max(self._counted, filled_in)
         if said >= 2:
             self._circling.add(sentence, self._stale_weight(sentence, len(encoded), said))
-        elif filled_in and not said:
-            self._circling.add(sentence, _NEW * max(1, _NEW_NUMBER_CHARS / (sentence.end - sentence.start)))
-        elif not said:
-            self._circling.add(sentence, self._unsaid_weight(sentence, len(encoded)))
+        elif said:
+            return
+        elif filled_in:
+            self._circling.credit(sentence, _NEW_NUMBER_CHARS)
+            self._counting.add(sentence, self._counting_weight(sentence, _DIGITS.findall(encoded)))
+            self._counted = max(self._counted, filled_in)
+        else:
+            self._weigh_unsaid(sentence, len(encoded))
+            self._counting.credit(sentence, _COUNTING // 10)
 
     def _follow_cycle(self, sentence: Sentence, said: int) -> None:
         if not said and not self._cycle.period:
@@ -126,23 +127,40 @@ class Drift(Detector):
         # The prompt is searched only once the score matters.
         if self._circling.chars > _CIRCLING / 4 and said < max(prompt.asks.items, prompt.count(sentence.text)):
             return 0
-        if sentence.opens_line and sentence.closes_line and size < _SHORT_LINE_BYTES:
+        if sentence.is_line and size < _SHORT_LINE_BYTES:
             return _SHORT_LINE
         return _RECORD if is_data(sentence.text) else 1
 
     def _is_next_move(self, sentence: Sentence) -> bool:
         """Moves, log lines and the like draw on a small stock of lines that begin alike."""
         text, previous = sentence.text, self._previous
-        return sentence.opens_line and sentence.closes_line and text != previous and text[:4] == previous[:4]
+        return sentence.is_line and text != previous and text[:4] == previous[:4]
 
-    def _unsaid_weight(self, sentence: Sentence, size: int) -> float:
-        if not self._is_rewording(sentence, size):
-            return -_CIRCLING if self._circling.chars > _CIRCLING / 4 and self._draws_on_prompt(sentence) else _NEW
-        if is_data(sentence.text) or self._is_next_move(sentence):
+    def _weigh_unsaid(self, sentence: Sentence, size: int) -> None:
+        score = self._circling
+        if score.chars > _CIRCLING / 4 and self._draws_on_prompt(sentence):
+            score.chars = 0
+        elif not self._is_rewording(sentence, size) or is_data(sentence.text):
+            score.credit(sentence, _NEW_LINE_CHARS if sentence.is_line else 0)
+        elif not self._is_next_move(sentence):
+            score.add(sentence, 1 if sentence.start - self._line_start > _PARAGRAPH_CHARS else _REWORDED)
+
+    def _counting_weight(self, sentence: Sentence, numbers: list[bytes]) -> float:
+        """Numbers that only count up say nothing. Any others may be the results of real work."""
+        if not _WORD.search(sentence.text):
             return 0
-        if self._draws_on_prompt(sentence):
-            return _NEW
-        return 1 if sentence.start - self._line_start > _PARAGRAPH_CHARS else _REWORDED
+        values = [int(number[-9:]) for number in numbers]
+        steps = {value - before for value, before in zip(values, self._values, strict=False)}
+        self._values = values
+        if is_record(sentence.text + "\n"):
+            return _WORKING**2
+        return 1 if steps - {0} == {1} and not self._may_enumerate() else _WORKING
+
+    def _may_enumerate(self) -> bool:
+        prompt = self.window.prompt
+        if self.window.channel is not Channel.CONTENT or prompt.brings_material:
+            return True
+        return prompt.asks.exhaustive or prompt.asks.verse or prompt.asks.largest_number >= _MANY
 
     def _is_rewording(self, sentence: Sentence, size: int) -> bool:
         """Whether at least half of six samples of the sentence have each come several times of late."""
@@ -182,15 +200,9 @@ class Drift(Detector):
 
     def _counting_progress(self) -> float:
         chars = self._counting.chars
-        if chars < _COUNTING * _HOLD_FROM:
-            return 0
-        prompt = self.window.prompt
-        asks = prompt.asks
-        if self._counted <= asks.items:
-            return 0
-        with_cause = asks.exhaustive or asks.verse or asks.largest_number >= 20 or prompt.brings_material
-        with_cause = with_cause or self.window.channel is not Channel.CONTENT
-        return chars / (_COUNTING_WITH_CAUSE if with_cause else _COUNTING)
+        return (
+            chars / _COUNTING if chars > _COUNTING * _HOLD_FROM and self._counted > self.window.prompt.asks.items else 0
+        )
 
     def _slack(self) -> float:
         if self.window.prompt.asks.verse:
@@ -210,7 +222,11 @@ class _Score:
     def add(self, sentence: Sentence, weight: float) -> None:
         if not self.chars:
             self.onset = sentence.start
-        self.chars = max(0, self.chars + weight * (sentence.end - sentence.start))
+        self.chars += weight * (sentence.end - sentence.start)
+
+    def credit(self, sentence: Sentence, at_least: int) -> None:
+        if self.chars:
+            self.chars = max(0, self.chars - max(at_least, sentence.end - sentence.start))
 
 
 def _symbol(text: bytes) -> str:

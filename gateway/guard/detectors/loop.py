@@ -1,5 +1,7 @@
 """A unit of more than eight characters, repeated exactly."""
 
+import re
+
 from gateway.guard.detectors.base import Detector
 from gateway.guard.detectors.flood import MAX_UNIT
 from gateway.guard.texture import is_drawn
@@ -17,6 +19,9 @@ _PLAIN_GRID = 12_000
 _VARIED_GRID = 4000
 _PLAIN_SYMBOLS = 8
 
+_ROW_END = re.compile(r"\n|\\n|[\]}>]")
+_NO_CELL = re.compile(r"\w\w|\d")
+
 
 class Loop(Detector):
     stride = 32
@@ -28,7 +33,7 @@ class Loop(Detector):
             return None
         unit = window.unit()
         expected = period * window.prompt.expected_copies(unit)
-        drawn = is_drawn(unit) or len(set(unit)) <= 2
+        drawn = is_drawn(unit) or len(set(unit)) <= 2 or _is_board(unit)
         limit = _grid_limit(unit) if drawn else _VERSE if window.prompt.asks.verse else _WORDS
         limit = max(limit, 3 * min(period, _PAGE), 2 * period)
         return Finding(
@@ -42,7 +47,12 @@ class Loop(Detector):
         )
 
 
+def _is_board(unit: str) -> bool:
+    """Whether a unit is rows of single letters."""
+    return _ROW_END.search(unit) is not None and _NO_CELL.search(unit) is None
+
+
 def _grid_limit(unit: str) -> int:
-    if not any(row_end in unit + unit[0] for row_end in ("\n", "\\n", "]", "}", ">")):
+    if not _ROW_END.search(unit + unit[0]):
         return _CELLS
     return min(_ROWS * len(unit), _PLAIN_GRID if len(set(unit)) <= _PLAIN_SYMBOLS else _VARIED_GRID)

@@ -6,9 +6,11 @@ Each block of text is weighed for these signs. The score grows while blocks show
 import re
 from typing import NamedTuple
 
+from gateway.guard import gibberish
 from gateway.guard.detectors.base import Detector
+from gateway.guard.detectors.flood import MAX_UNIT
 from gateway.guard.inputs import Channel
-from gateway.guard.scripts import CJK, GREEK, LATIN, UNPUNCTUATED, scripts_of, seams
+from gateway.guard.scripts import CJK, UNPUNCTUATED, scripts_of
 from gateway.guard.verdict import Finding, Kind
 from gateway.guard.window import Window
 
@@ -19,10 +21,7 @@ _HOLD_FROM = 0.6
 _PLAUSIBLE = 0.3
 _CHARS_IN_AN_ITEM = 12
 
-_BREAK = re.compile(r"""\n|\\n|[。、，！？；।،؛۔።፣։]|[\w)\]"'”*][.,;:!?][\s"']|\w,\w""")
-_STUTTER = re.compile(r"(.{1,12}?)\1{2,}")
 _OPERATOR = re.compile(r" [+*/-] ?\d|\\[a-z]{3}")
-_WORD = re.compile(r"[^\W\d_]+")
 
 
 class _Sign(NamedTuple):
@@ -34,6 +33,7 @@ _SOUND = _Sign(-1)
 _UNCLEAR = _Sign(0)
 _CORRUPTED = _Sign(2, "corrupted characters")
 _MIXED = _Sign(2, "words pieced together from several scripts")
+_BABBLE = _Sign(1.5, "scraps of words among digits and spaces")
 _STUTTERED = _Sign(1, "one stuttered piece after another")
 _RUN_ON = _Sign(1, "words that never make a sentence")
 _FORMULA = _Sign(0.4, "a formula that never ends")
@@ -51,43 +51,54 @@ class Salad(Detector):
     def inspect(self) -> Finding | None:
         window = self.window
         block = window.text[-self.stride :]
-        if not window.repeats_exactly(self.stride):
-            sign = self._corruption(block) or self._breathlessness(block)
-            if not self._score:
-                # The block before may already hold the first of it.
-                self._onset = max(0, window.end - 2 * self.stride)
-            if sign.weight <= 0 or not self._is_quoted(block):
-                self._score = max(0, self._score + sign.weight * self.stride)
-                self._reason = sign.reason or self._reason
+        if window.short_answer and window.cut and self._is_short_salad():
+            return Finding(Kind.SALAD, 0, 1, True, window.text, "a short answer that is not language")
+        sign = self._weigh(block)
+        if not self._score:
+            # The block before may already hold the first of it.
+            self._onset = max(0, window.end - 2 * self.stride)
+        if sign.weight < 0 or (sign.weight > 0 and not self._is_quoted(block)):
+            self._score = max(0, self._score + sign.weight * self.stride)
+            self._reason = sign.reason or self._reason
         if self._score < _LIMIT * _HOLD_FROM or window.prompt.asks.noise:
             return None
-        asks = window.prompt.asks
-        may_be_listing = self._reason == _FORMULA.reason or (asks.exhaustive and self._reason == _RUN_ON.reason)
-        progress = self._score / max(_LIMIT, may_be_listing * asks.items * _CHARS_IN_AN_ITEM)
+        progress = self._score / self._limit()
         return Finding(Kind.SALAD, self._onset, progress, True, block, self._reason) if progress >= _HOLD_FROM else None
 
-    def _corruption(self, block: str) -> _Sign | None:
-        if block.isascii():
-            return None
-        if block.count("\ufffd") >= 6 and not self.window.prompt.contains("\ufffd"):
-            return _CORRUPTED
-        scripts = scripts_of(block)
-        if len(set(scripts) - {" "}) < 4 or scripts.count(" ") > len(block) * 0.4:
-            return None
-        # Translations stand apart from each other, and formulas mix Greek with Latin.
-        odd = [seam for seam in seams(scripts) if CJK not in seam and seam != {LATIN, GREEK}]
-        return _MIXED if len(odd) >= 2 else None
+    def _is_short_salad(self) -> bool:
+        window = self.window
+        loops = window.repeat.period > MAX_UNIT and window.repeats_exactly(len(window.text) // 2)
+        return not loops and gibberish.cannot_be_prose(window.text)
 
-    def _breathlessness(self, block: str) -> _Sign:
+    def _limit(self) -> int:
+        asks = self.window.prompt.asks
+        may_be_listing = self._reason == _FORMULA.reason or (asks.exhaustive and self._reason == _RUN_ON.reason)
+        return max(_LIMIT, asks.items * _CHARS_IN_AN_ITEM) if may_be_listing else _LIMIT
+
+    def _weigh(self, block: str) -> _Sign:
+        window = self.window
+        if gibberish.is_shapeless(recent := window.text[-2 * self.stride :]):
+            babbling = self._score > 0 and self._reason == _BABBLE.reason
+            if babbling or (gibberish.babbles(recent) and not window.in_code_block()):
+                return _BABBLE
+        if window.repeats_exactly(self.stride):
+            return _UNCLEAR
+        if not block.isascii():
+            if block.count("\ufffd") >= 6 and not window.prompt.contains("\ufffd"):
+                return _CORRUPTED
+            if gibberish.mixes_scripts(block):
+                return _MIXED
+        return self._breathlessness(block, recent)
+
+    def _breathlessness(self, block: str, recent: str) -> _Sign:
         """Weighs a block that no line break or punctuation divides."""
-        if "\n" in block or (not self._score and _BREAK.search(block)):
+        if "\n" in block or (not self._score and gibberish.BREAK.search(block)):
             return _SOUND
-        recent = self.window.text[-2 * self.stride :]
-        if "\\n" not in block and _stutters(recent):
+        if "\\n" not in block and gibberish.stutters(recent):
             return _STUTTERED
         scripts = scripts_of(block)
         letters = len(block) - scripts.count(" ")
-        if breaks := len(_BREAK.findall(block)):
+        if breaks := len(gibberish.BREAK.findall(block)):
             return _UNCLEAR if breaks == 1 or letters < len(block) * 0.4 else _SOUND
         if len(_OPERATOR.findall(block)) >= 4:
             return _FORMULA
@@ -98,8 +109,8 @@ class Salad(Detector):
 
     def _run_on_weight(self, recent: str, spaced: bool) -> float:
         window = self.window
-        words = _WORD.findall(recent.lower())
-        fluent = sum(len(word) <= 3 for word in words) > len(words) * 0.3
+        words = gibberish.words_of(recent)
+        fluent = gibberish.short_word_share(words) > 0.3
         in_code = window.channel is Channel.TOOL_ARGUMENTS or window.in_code_block()
         plausible = spaced and (fluent or in_code or len(set(words)) <= 8)
         if window.prompt.asks.unpunctuated:
@@ -111,11 +122,3 @@ class Salad(Detector):
         prompt = self.window.prompt
         longest = sorted(set(block.split()[1:-1]), key=lambda word: (len(word), word))[-4:]
         return prompt.contains(block[-32:]) or (len(longest) == 4 and all(map(prompt.contains, longest)))
-
-
-def _stutters(text: str) -> bool:
-    """Whether much of the text is short runs of many different units. Numbers, Morse and the like have few."""
-    if len(set(text)) <= 8:
-        return False
-    runs = [run for run in _STUTTER.finditer(text) if not run[1].strip(" ,.").isdigit()]
-    return sum(len(run[0]) for run in runs) > len(text) * 0.4 and len({run[1] for run in runs}) >= 3
