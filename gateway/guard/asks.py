@@ -21,7 +21,7 @@ _NUMBER_WORDS = {
 }
 _IN_WORDS = "|".join(f"(?P<n{value}>{words})" for value, words in _NUMBER_WORDS.items())
 _NUMBER = re.compile(
-    r"(?<![\d.])(?P<digits>\d{1,3}(?:[,.\u202f]\d{3})(?!\d)|\d{1,6}(?!\d))(?P<kilo> ?ki?b?\b)?"
+    r"(?<![\d.])(?P<digits>\d{1,3}(?:[,.\u202f]\d{3})(?!\d)|\d{1,6}(?!\d))(?P<kilo> ?ki?b\b|k(?= [a-z]{3}))?"
     rf"|(?<![a-zа-я])(?:{_IN_WORDS})(?![a-zа-я])"
 )
 _DIMENSIONS = re.compile(r"(?<!\d)(\d{1,3}) ?(?:[x×*х]|by|на) ?(\d{1,3})(?!\d)")
@@ -31,7 +31,7 @@ _TIMES = re.compile(
 )
 _LENGTH = re.compile(r"[ -]?(?:word|token|слов|palabra|mots|wörter|字|文字|語|단어)")
 _NOUN = re.compile(
-    r"[ -](?!and |are |the |degrees)(?:[^\W\d_]{3}|['\"`]|\w'?s\b)| ?(?![年円元歳岁])[\u3400-\u9fff\uac00-\ud7af]"
+    r"[ -](?!and |are |the |degree|lit[er]{2}|gallon|minute|second|percent|dollar|met[er]{2})(?:[^\W\d_]{3}|['\"`]|\w'?s\b)| ?(?![年円元歳岁])[\u3400-\u9fff\uac00-\ud7af]"
 )
 _EXTENT = re.compile(
     r"(?:\b(?:to|through|until|length|size|first|width|до|bis|hasta|à|até)(?: of)? |\d[-–~]|\w\[|から|到)$"
@@ -51,7 +51,8 @@ _EXHAUSTIVE = re.compile(
 )
 _UNPUNCTUATED = re.compile(
     r"pun[ck]tua|puntua|ponctua|pontua|satzzeichen|interpunk|препинан|пунктуац|句読点|标点|標點|구두점"
-    r"|stream.of.consciousness|run-on|(?:space|whitespace).(?:separated|delimited)|separated (?:only )?by (?:single )?spaces"
+    r"|stream.of.consciousness|run-on|(?:space|whitespace).(?:separated|delimited)"
+    r"|separated (?:only )?by (?:single )?spaces"
     r"|(?:one|single) line|keywords|\b(?:hash)?tags|word list|list (?:of )?\d+ (?:\w+ )?words"
 )
 _NOISE = re.compile(

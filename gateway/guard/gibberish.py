@@ -11,6 +11,7 @@ _PUNCTUATION = re.compile(r"[.,;:!?|。、，！？।،]")
 _STUTTER = re.compile(r"(.{1,12}?)\1{2,}")
 _SCRAP = re.compile(r"(?<!\S)[a-z]{2,}(?!\S)")
 _STRAY_SPACE = re.compile(r"\S[ \xa0]{2,}\S| \n|\xa0")
+_NOTATION = re.compile(r"[=$`#\\]")
 _WORD = re.compile(r"[^\W\d_]+")
 _FEWEST_CHARS = 24
 
@@ -42,7 +43,7 @@ def stutters(text: str) -> bool:
 
 def is_shapeless(text: str) -> bool:
     """Whether text is tiny pieces that make neither sentences nor the even rows of a grid."""
-    if _PUNCTUATION.search(text):
+    if len(_PUNCTUATION.findall(text)) > 2:
         return False
     pieces = text.split()
     widths = [len(line.split()) for line in text.split("\n")[1:-1]]
@@ -68,10 +69,9 @@ def cannot_be_prose(text: str) -> bool:
     scripts = scripts_of(text)
     if text.count("\ufffd") >= 3 or (len(set(scripts) - {" ", GREEK}) >= 3 and len(seams(scripts)) >= 4):
         return True
-    if is_shapeless(text) and not set(scripts) - {" ", LATIN}:
-        words = words_of(text)
-        return len(words) < len(text.split()) * 0.7 or len(_STRAY_SPACE.findall(text)) >= 3
+    words, pieces = words_of(text), text.split()
+    if is_shapeless(text) and set(scripts) <= {" ", LATIN} and not _NOTATION.search(text):
+        return sum(map(str.isdigit, pieces)) > len(pieces) / 4 or len(_STRAY_SPACE.findall(text)) >= 3
     if len(BREAK.findall(text)) > 1:
         return False
-    words = words_of(text)
     return len(seams(scripts)) >= 12 or (text.isascii() and len(words) >= 18 and short_word_share(words) < 0.1)

@@ -8,7 +8,7 @@ _FILLER = re.compile(
     r"\\+[nrt]|</?[a-z][^<>|]{0,80}>|&nbsp;|(?:0x|\\x|#)[0-9a-f]+|\b(?:null|none|nan|true|false)\b", re.I
 )
 _SYNTAX = re.compile(r"""["']\s*[:,]|[{}|\t=]|;\s*$|;\n|\w\(|\w,\w""")
-_PHRASE = re.compile(r"^(?:[^\W\d_]+,? ){4}")
+_PHRASE = re.compile(r"(?:\b[^\W\d_]{2,},? ){4}")
 _CALCULATION = re.compile(r"[\d)] ?[=*^+] ?[\d(].{0,40}[\d)] ?[-=*^+/] ?[\d(]")
 _FIELDS = re.compile(r"""["']\s*[:,]|\|.*\n|\t|;\s*\n|\w,\w.*\n|</\w|_{3}|\[ \]|^[A-Za-z]{2,8}$""")
 _LONGEST_RECORD = 300

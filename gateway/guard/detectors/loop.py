@@ -11,8 +11,9 @@ from gateway.guard.verdict import Finding, Kind
 _WORDS = 640
 _VERSE = 1600
 _CELLS = 1500
-# Four copies of a paragraph make a loop, and three of a page.
-_PAGE = 600
+# Four copies of a paragraph make a loop, and nearly three of a page.
+_PARAGRAPH = 400
+_PAGE_REPEATS = 1.8
 # Correct grids hold dozens of equal rows.
 _ROWS = 100
 _PLAIN_GRID = 12_000
@@ -35,7 +36,7 @@ class Loop(Detector):
         expected = period * window.prompt.expected_copies(unit)
         drawn = is_drawn(unit) or len(set(unit)) <= 2 or _is_board(unit)
         limit = _grid_limit(unit) if drawn else _VERSE if window.prompt.asks.verse else _WORDS
-        limit = max(limit, 3 * min(period, _PAGE), 2 * period)
+        limit = max(limit, 3 * min(period, _PARAGRAPH), int(_PAGE_REPEATS * period))
         return Finding(
             Kind.LOOP,
             window.end - repeated,

@@ -82,7 +82,8 @@ class Salad(Detector):
             if babbling or (gibberish.babbles(recent) and not window.in_code_block()):
                 return _BABBLE
         if window.repeats_exactly(self.stride):
-            return _UNCLEAR
+            # Salad often sticks on one piece for a while.
+            return _STUTTERED if self._score >= _LIMIT / 2 and "\n" not in block else _UNCLEAR
         if not block.isascii():
             if block.count("\ufffd") >= 6 and not window.prompt.contains("\ufffd"):
                 return _CORRUPTED
