@@ -1,6 +1,7 @@
 """`llm-gateway scan`: runs the guard over saved output."""
 
 import argparse
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from gateway.guard import Channel
 from gateway.guard.replay import Outcome, as_tokens, replay
 
 _RECORD_SUFFIXES = (".jsonl", ".ndjson")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _PROGRESS_EVERY_CHARS = 2_000_000
 
 
@@ -78,18 +80,24 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read(path: Path) -> Iterator[Record]:
+    if path.suffix.lower() not in _RECORD_SUFFIXES:
+        yield Record(str(path), as_tokens("".join(_lines(path))))
+        return
+    for number, line in enumerate(_lines(path), start=1):
+        if line.strip():
+            yield _parse(line, f"{path}:{number}")
+
+
+def _lines(path: Path) -> Iterator[str]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            if path.suffix.lower() not in _RECORD_SUFFIXES:
-                yield Record(str(path), as_tokens(file.read()))
-                return
+        # Undecodable bytes are let through as surrogates, so that the message can name their line.
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(file, start=1):
-                if line.strip():
-                    yield _parse(line, f"{path}:{number}")
+                if _UNDECODED.search(line):
+                    raise BadInput(f"{path}:{number}: not UTF-8 text; save the file as UTF-8")
+                yield line
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{path}: not UTF-8 text ({error.reason}); save it as UTF-8") from error
 
 
 def _parse(line: str, place: str) -> Record:

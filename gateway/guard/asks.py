@@ -10,6 +10,7 @@ from dataclasses import dataclass
 _MAX_COUNT = 100_000
 # What "over and over" is taken to mean.
 _UNCOUNTED_COPIES = 200
+_LONGEST_MENTION = 200
 
 _NUMBER_WORDS = {
     10: "ten|diez|dix|zehn|десять|十",
@@ -26,12 +27,14 @@ _NUMBER = re.compile(
 )
 _DIMENSIONS = re.compile(r"(?<!\d)(\d{1,3}) ?(?:[x×*х]|by|на) ?(\d{1,3})(?!\d)")
 _TIMES = re.compile(
-    r"[ -]?(?:more |identical )?(?:times|copies|rep(?:eat|etition)s|identical|[x×](?! ?[\d=+^-])(?!\w)|раз|veces|vezes"
-    r"|fois|volte|mal\b|keer|razy|kez|kere|kali|lần|gånger|krát|回|遍|次|번|회|مرة|مرات|बार|ครั้ง|פעמים)"
+    r"[ -]?(?:more |identical )?(?:times|copies|rep(?:eat|etition)s|rounds|identical|[x×](?! ?[\d=+^-])(?!\w)"
+    r"|раз|veces|vezes|fois|volte|mal\b|keer|razy|kez|kere|kali|lần|gånger|krát"
+    r"|回|遍|次|번|회|مرة|مرات|बार|ครั้ง|פעמים)"
 )
 _LENGTH = re.compile(r"[ -]?(?:word|token|слов|palabra|mots|wörter|字|文字|語|단어)")
 _NOUN = re.compile(
-    r"[ -](?!and |are |the |degree|lit[er]{2}|gallon|minute|second|percent|dollar|met[er]{2})(?:[^\W\d_]{3}|['\"`]|\w'?s\b)| ?(?![年円元歳岁])[\u3400-\u9fff\uac00-\ud7af]"
+    r"[ -](?!and |are |the |degree|lit[er]{2}|gallon|minute|second|percent|dollar|met[er]{2})"
+    r"(?:[^\W\d_]{3}|['\"`]|\w'?s\b)| ?(?![年円元歳岁])[\u3400-\u9fff\uac00-\ud7af]"
 )
 _EXTENT = re.compile(
     r"(?:\b(?:to|through|until|length|size|first|width|до|bis|hasta|à|até)(?: of)? |\d[-–~]|\w\[|から|到)$"
@@ -41,8 +44,10 @@ _REPEAT = re.compile(
     r"\b(?:repeat|повтори|repite|repita|répète|ripeti)\b(?! (?:the |this |these )?(?:process|steps?|until|yourself))"
     r"|over and over|again and again|immer wieder|繰り返して|(?:一直|不停地?)重[复複]|반복해"
 )
+_SAME = re.compile(r"all the same|\bidentical|the same (?:line|sentence|word|text|paragraph|phrase)")
 _VERSE = re.compile(
-    r"\b(?:songs?|sing|lyrics?|chorus|refrain|chant|mantra|litany|lullaby|hymn|shanty|nursery|canci[oó]n|chanson|lied)\b"
+    r"\b(?:songs?|sing|lyrics?|chorus|refrain|chant|mantra|litany|lullaby|hymn|shanty|nursery|"
+    r"prayer|rosary|meditation|canci[oó]n|chanson|lied)\b"
     r"|песн|припев|歌|노래|가사"
 )
 _EXHAUSTIVE = re.compile(
@@ -75,6 +80,8 @@ class Asks:
     unpunctuated: bool
     noise: bool
     quotations: tuple[str, ...]
+    letters: str
+    """The wording without its spaces, digits and punctuation."""
 
     @classmethod
     def read(cls, ask: str) -> "Asks":
@@ -91,6 +98,8 @@ class Asks:
                 items = max(items, number)
         if not copies and _REPEAT.search(ask):
             copies = largest or _UNCOUNTED_COPIES
+        if not copies and _SAME.search(ask):
+            copies = items
         cells = (min(int(rows) * int(columns), _MAX_COUNT) for rows, columns in _DIMENSIONS.findall(ask))
         quotations = [_essence(double or single) for double, single in _QUOTED.findall(ask)]
         return cls(
@@ -102,7 +111,14 @@ class Asks:
             unpunctuated=bool(_UNPUNCTUATED.search(ask)),
             noise=bool(_NOISE.search(ask)),
             quotations=(*quotations, "!") if "exclamation" in ask else tuple(quotations),
+            letters=_essence(ask),
         )
+
+    def mentions(self, unit: str) -> bool:
+        """Whether the unit's words occur in the request, starting anywhere within the unit."""
+        essence = _essence(unit.lower())
+        turns = (essence[turn:] + essence[:turn] for turn in range(len(essence)))
+        return 3 <= len(essence) <= _LONGEST_MENTION and any(turn in self.letters for turn in turns)
 
     def names(self, unit: str) -> bool:
         """Whether the unit is something that the request put in quotation marks, starting anywhere within it."""

@@ -74,4 +74,6 @@ def cannot_be_prose(text: str) -> bool:
         return sum(map(str.isdigit, pieces)) > len(pieces) / 4 or len(_STRAY_SPACE.findall(text)) >= 3
     if len(BREAK.findall(text)) > 1:
         return False
-    return len(seams(scripts)) >= 12 or (text.isascii() and len(words) >= 18 and short_word_share(words) < 0.1)
+    return len(seams(scripts)) >= 12 or (
+        set(scripts) <= {" ", LATIN} and len(words) >= 18 and short_word_share(words) < 0.1
+    )

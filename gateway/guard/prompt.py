@@ -1,9 +1,13 @@
 """The request as evidence: repetition that it asks for, or holds itself, is no fault."""
 
 from functools import cached_property
+from itertools import groupby
 
 from gateway.guard.asks import Asks
-from gateway.guard.texture import is_damage, is_drawn, is_record
+from gateway.guard.texture import has_letters, is_damage, is_drawn, is_record
+
+# Models count badly, so a quarter more copies than expected is no fault.
+MISCOUNT = 1.25
 
 # Instructions stand at either end of a long prompt, and searching all of it would stall other streams.
 _ASK_CHARS = 4_000
@@ -48,13 +52,21 @@ class Prompt:
             self._copies[key] = max(self._asked_copies(unit), self._quoted_copies(unit))
         return self._copies[key]
 
+    @cached_property
+    def _equal_lines(self) -> int:
+        """The longest run of equal lines in the request, which a translation of it will have too."""
+        lines = filter(has_letters, _both_ends(self._whole_ask, _ASK_CHARS).splitlines())
+        longest = max((len(list(run)) for _, run in groupby(lines)), default=0)
+        return longest if longest > 2 else 0
+
     def _asked_copies(self, unit: str) -> int:
         asks = self.asks
         if asks.names(unit):
             return max(asks.copies, asks.largest_number)
         if is_damage(unit):
             return 0
-        return max(asks.copies, asks.items) if is_drawn(unit) or is_record(unit) else asks.copies
+        countable = is_drawn(unit) or is_record(unit) or asks.mentions(unit)
+        return max(asks.copies, asks.items * countable, self._equal_lines * ("\n" in unit))
 
     def _quoted_copies(self, unit: str) -> int:
         if len(unit) > _FRAGMENT_CHARS and not is_drawn(unit):

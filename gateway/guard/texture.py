@@ -10,7 +10,7 @@ _FILLER = re.compile(
 _SYNTAX = re.compile(r"""["']\s*[:,]|[{}|\t=]|;\s*$|;\n|\w\(|\w,\w""")
 _PHRASE = re.compile(r"(?:\b[^\W\d_]{2,},? ){4}")
 _CALCULATION = re.compile(r"[\d)] ?[=*^+] ?[\d(].{0,40}[\d)] ?[-=*^+/] ?[\d(]")
-_FIELDS = re.compile(r"""["']\s*[:,]|\|.*\n|\t|;\s*\n|\w,\w.*\n|</\w|_{3}|\[ \]|^[A-Za-z]{2,8}$""")
+_FIELDS = re.compile(r"""["']\s*[:,]|\|.*\n|\t|;\s*\n|\w,\w.*\n|</\w|_{3}|\[ \]|^[A-Za-z]{2,8}$|^[A-Z\n]+$""")
 _LONGEST_RECORD = 300
 _CELL_MARKS = re.compile(r"[|│║&\[{(]")
 _DAMAGE = re.compile("[!\ufffd\x00]+")

@@ -49,8 +49,8 @@ class Window:
         run = self.repeat.length + self.repeat.period
         return self.text[-run - 400 : -run]
 
-    def in_code_block(self) -> bool:
-        return self.text.count("```") % 2 == 1
+    def in_code(self) -> bool:
+        return self.channel is Channel.TOOL_ARGUMENTS or self.text.count("```") % 2 == 1
 
     def repeats_exactly(self, chars: int) -> bool:
         """Whether the last `chars` characters belong to a flood or a loop, whose own detectors judge them."""

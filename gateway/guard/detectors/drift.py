@@ -28,8 +28,8 @@ _CYCLE_COPIES = 4
 _HOLD_FROM = 0.6
 # The prompt is searched only once the score matters.
 _WORTH_A_SEARCH = _CIRCLING / 4
-# Songs have refrains, and reasoning often goes round a few times before it concludes.
-_VERSE_SLACK = 3
+# Songs have refrains, code has boilerplate, and reasoning often goes round a few times before it concludes.
+_REFRAIN_SLACK = 2.5
 _REASONING_SLACK = 1.5
 
 # What a stale character weighs, where one of running prose that was said before weighs 1.
@@ -201,6 +201,8 @@ class Drift(Detector):
         prompt = self.window.prompt
         if copies <= 1 + max(prompt.asks.items, prompt.asks.copies, min(map(prompt.expected_copies, self._previous))):
             return 0
+        if self._cycle.labelled and prompt.asks.exhaustive:
+            chars /= _REFRAIN_SLACK
         return min(chars / _CYCLING, copies / _CYCLE_COPIES) / self._slack()
 
     def _circling_progress(self) -> float:
@@ -212,9 +214,10 @@ class Drift(Detector):
         return share if share >= _HOLD_FROM and self._counted > self.window.prompt.asks.items else 0
 
     def _slack(self) -> float:
-        if self.window.prompt.asks.verse:
-            return _VERSE_SLACK
-        return _REASONING_SLACK if self.window.channel is Channel.REASONING else 1
+        window = self.window
+        if window.prompt.asks.verse or window.in_code():
+            return _REFRAIN_SLACK
+        return _REASONING_SLACK if window.channel is Channel.REASONING else 1
 
 
 class _Score:
@@ -239,13 +242,14 @@ class _Score:
 class _Cycle:
     """The latest sentences, as far as they repeat earlier ones in order once their list numbers are taken off."""
 
-    __slots__ = ("_repeat", "_since_numbered", "_sizes", "_starts")
+    __slots__ = ("_repeat", "_since_numbered", "_sizes", "_starts", "labelled")
 
     def __init__(self) -> None:
+        self.labelled = False
         self._repeat = Repeat()
         self._since_numbered = _REMEMBERED
         self._starts = array("q")
-        self._sizes = array("f")
+        self._sizes = array("q")
 
     @property
     def onset(self) -> int:
@@ -254,9 +258,11 @@ class _Cycle:
     def add(self, sentence: Sentence, symbols: str, said_before: bool) -> None:
         if said_before or self._repeat.period:
             self._repeat.follow(symbols, 1, 1, _REMEMBERED)
-        self._since_numbered = 0 if sentence.numbered and has_letters(sentence.text) else self._since_numbered + 1
+        self._since_numbered += 1
+        if sentence.numbered and _WORD.search(sentence.text):
+            self._since_numbered, self.labelled = 0, sentence.labelled
         self._starts.append(sentence.start)
-        self._sizes.append(sentence.size * (_LABELLED if sentence.labelled else 1))
+        self._sizes.append(sentence.size)
         if len(self._starts) > 2 * _REMEMBERED:
             del self._starts[:_REMEMBERED], self._sizes[:_REMEMBERED]
 
@@ -265,7 +271,9 @@ class _Cycle:
         repeat = self._repeat
         if not repeat.whole or self._since_numbered >= repeat.period:
             return 0, 0
-        return sum(self._sizes[-repeat.length :]), repeat.length / repeat.period + 1
+        return sum(self._sizes[-repeat.length :]) * (
+            _LABELLED if self.labelled else 1
+        ), repeat.length / repeat.period + 1
 
 
 def _symbol(text: str) -> str:

@@ -3,6 +3,7 @@
 import re
 
 from gateway.guard.detectors.base import Detector
+from gateway.guard.prompt import MISCOUNT
 from gateway.guard.texture import SPECIAL_TOKEN, fits_a_drawing, has_letters, is_drawn, last_line
 from gateway.guard.verdict import Finding, Kind
 from gateway.guard.window import Window
@@ -68,7 +69,9 @@ class Flood(Detector):
         limit = self._limit(unit, before)
         hold = run > expected and limit < _ARRAY and not fits_a_drawing(unit, before)
         reason = f"a {period}-character unit repeated {run // period} times"
-        return Finding(Kind.FLOOD, window.end - repeated, run / (limit + expected * 5 // 4), hold, unit, reason, period)
+        return Finding(
+            Kind.FLOOD, window.end - repeated, run / (limit + expected * MISCOUNT), hold, unit, reason, period
+        )
 
     def _whitespace(self) -> Finding:
         window, run = self.window, self._blanks
@@ -103,7 +106,7 @@ class Flood(Detector):
             return _SHORT_ANSWER
         line = last_line(before)
         if unit == "!":
-            return _BANGS_IN_CODE if window.in_code_block() and not has_letters(line) else _BANGS
+            return _BANGS_IN_CODE if window.in_code() and not has_letters(line) else _BANGS
         # Equal bytes encode to a unit of one or four characters.
         if len(unit) in (1, 4) and _ENCODED.fullmatch(line[-_ENCODED_CHARS:] + unit):
             return _BASE64

@@ -1,15 +1,19 @@
 """A unit of more than eight characters, repeated exactly."""
 
+import math
 import re
+from typing import NamedTuple
 
 from gateway.guard.detectors.base import Detector
 from gateway.guard.detectors.flood import MAX_UNIT
+from gateway.guard.prompt import MISCOUNT
 from gateway.guard.texture import is_drawn
-from gateway.guard.verdict import Finding, Kind
+from gateway.guard.verdict import EXCERPT_CHARS, Finding, Kind
+from gateway.guard.window import Window
 
 # How many characters may follow the first copy.
 _WORDS = 640
-_VERSE = 1600
+_VERSE = 2000
 _CELLS = 1500
 # Four copies of a paragraph make a loop, and nearly three of a page.
 _PARAGRAPH = 400
@@ -21,36 +25,53 @@ _VARIED_GRID = 4000
 _PLAIN_SYMBOLS = 8
 
 _ROW_END = re.compile(r"\n|\\n|[\]}>]")
-_NO_CELL = re.compile(r"\w\w|\d")
+_WORD = re.compile(r"[^\W\d_]{2}")
+_DIGIT = re.compile(r"\d")
+
+
+class _Run(NamedTuple):
+    """What stays the same while one repeat grows. A unit may be pages long, so it is studied once."""
+
+    onset: int
+    period: int
+    excerpt: str
+    hold_from: float
+    limit: int
 
 
 class Loop(Detector):
     stride = 32
 
+    def __init__(self, window: Window) -> None:
+        super().__init__(window)
+        self._run: _Run | None = None
+
     def inspect(self) -> Finding | None:
-        window = self.window
-        period, repeated = window.repeat.period, window.repeat.length
+        period, repeated = self.window.repeat.period, self.window.repeat.length
         if period <= MAX_UNIT or repeated < period:
             return None
-        unit = window.unit()
-        expected = period * window.prompt.expected_copies(unit)
+        onset, run = self.window.end - repeated, self._run
+        if run is None or (run.onset, run.period) != (onset, period):
+            run = self._run = self._study(onset)
+        reason = f"a {period}-character unit repeated {repeated // period + 1} times"
+        return Finding(Kind.LOOP, onset, repeated / run.limit, repeated > run.hold_from, run.excerpt, reason, period)
+
+    def _study(self, onset: int) -> _Run:
+        prompt, unit = self.window.prompt, self.window.unit()
+        period = len(unit)
+        expected = period * prompt.expected_copies(unit)
         drawn = is_drawn(unit) or len(set(unit)) <= 2 or _is_board(unit)
-        limit = _grid_limit(unit) if drawn else _VERSE if window.prompt.asks.verse else _WORDS
+        limit = _grid_limit(unit) if drawn else _VERSE if prompt.asks.verse else _WORDS
         limit = max(limit, 3 * min(period, _PARAGRAPH), int(_PAGE_REPEATS * period))
-        return Finding(
-            Kind.LOOP,
-            window.end - repeated,
-            progress=repeated / (limit + expected * 5 // 4),
-            hold=not drawn and repeated > expected,
-            excerpt=unit,
-            reason=f"a {period}-character unit repeated {repeated // period + 1} times",
-            period=period,
-        )
+        hold_from = math.inf if drawn else expected
+        return _Run(onset, period, unit[:EXCERPT_CHARS], hold_from, limit + int(expected * MISCOUNT))
 
 
 def _is_board(unit: str) -> bool:
-    """Whether a unit is rows of single letters."""
-    return _ROW_END.search(unit) is not None and _NO_CELL.search(unit) is None
+    """Whether a unit is rows of single letters, or a drawing that has a few as labels."""
+    if not _ROW_END.search(unit) or _WORD.search(unit):
+        return False
+    return not _DIGIT.search(unit) or unit.count("-") > len(unit) / 2
 
 
 def _grid_limit(unit: str) -> int:

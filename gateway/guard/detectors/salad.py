@@ -9,7 +9,6 @@ from typing import NamedTuple
 from gateway.guard import gibberish
 from gateway.guard.detectors.base import Detector
 from gateway.guard.detectors.flood import MAX_UNIT
-from gateway.guard.inputs import Channel
 from gateway.guard.scripts import CJK, UNPUNCTUATED, scripts_of
 from gateway.guard.verdict import Finding, Kind
 from gateway.guard.window import Window
@@ -21,7 +20,9 @@ _HOLD_FROM = 0.6
 _PLAUSIBLE = 0.3
 _CHARS_IN_AN_ITEM = 12
 
-_OPERATOR = re.compile(r" [+*/-] ?\d|\\[a-z]{3}")
+_OPERATOR = re.compile(r" [+*/] ?\d")
+# Minified code, markup and LaTeX have long lines too.
+_SYNTAX = re.compile(r"""</[a-z]|><[a-z]|\w=["'\w]|\w[({:;|.][\w)`"'-]|\\[a-z]{3}""")
 
 
 class _Sign(NamedTuple):
@@ -79,7 +80,7 @@ class Salad(Detector):
         window = self.window
         if gibberish.is_shapeless(recent := window.text[-2 * self.stride :]):
             babbling = self._score > 0 and self._reason == _BABBLE.reason
-            if babbling or (gibberish.babbles(recent) and not window.in_code_block()):
+            if babbling or (gibberish.babbles(recent) and not window.in_code()):
                 return _BABBLE
         if window.repeats_exactly(self.stride):
             # Salad often sticks on one piece for a while.
@@ -101,7 +102,9 @@ class Salad(Detector):
         letters = len(block) - scripts.count(" ")
         if breaks := len(gibberish.BREAK.findall(block)):
             return _UNCLEAR if breaks == 1 or letters < len(block) * 0.4 else _SOUND
-        if len(_OPERATOR.findall(block)) >= 4:
+        if len(_SYNTAX.findall(block)) >= 2:
+            return _SOUND
+        if letters < len(block) * 0.05 and len(_OPERATOR.findall(block)) >= 4:
             return _FORMULA
         encoded = block.isascii() and " " not in block and block.count("_") < 8
         if encoded or letters < len(block) * 0.55 or scripts.count(UNPUNCTUATED) > letters / 2:
@@ -112,8 +115,7 @@ class Salad(Detector):
         window = self.window
         words = gibberish.words_of(recent)
         fluent = gibberish.short_word_share(words) > 0.3
-        in_code = window.channel is Channel.TOOL_ARGUMENTS or window.in_code_block()
-        plausible = spaced and (fluent or in_code or len(set(words)) <= 8)
+        plausible = spaced and (fluent or window.in_code() or len(set(words)) <= 8)
         if window.prompt.asks.unpunctuated:
             return 0 if plausible else _PLAUSIBLE**2
         return _PLAUSIBLE if plausible else 1

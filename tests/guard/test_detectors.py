@@ -1,0 +1,127 @@
+"""What trips, what does not, and that neither depends on how text is cut into deltas."""
+
+import pytest
+
+from gateway.guard import Channel, End, Kind
+from gateway.guard.replay import as_tokens, replay
+from gateway.simulator import faults
+from gateway.simulator.answers import right_answer
+from gateway.simulator.vocabulary import WORDS
+from tests.guard.driver import cut_at_random, stream
+from tests.guard.shapes import DEGENERATE, LEGITIMATE, fault_tokens, prose
+
+SEEDS = range(4)
+
+
+@pytest.mark.parametrize("name", LEGITIMATE)
+def test_legitimate_repetition_comes_out_exactly_as_it_went_in(name):
+    prompt, text, channel = LEGITIMATE[name]
+    for seed in SEEDS:
+        run = stream(cut_at_random(text, seed), prompt, channel)
+        assert run.trip is None
+        assert run.shown == text
+
+
+@pytest.mark.parametrize("name", DEGENERATE)
+def test_degenerate_output_trips_at_the_same_place_however_it_is_cut(name):
+    kind, (prompt, text, channel) = DEGENERATE[name]
+    whole = stream([text], prompt, channel).trip
+    assert whole.kind is kind
+    for seed in SEEDS:
+        run = stream(cut_at_random(text, seed), prompt, channel)
+        assert (run.trip.kind, run.trip.onset, run.trip.detected_at) == (kind, whole.onset, whole.detected_at)
+        assert text.startswith(run.shown)
+        assert len(run.shown) < whole.detected_at
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["lines in digits", "lines in words", "lines in chinese", "lines in finnish", "numbered lines", "asked bangs",
+     "quoted log", "log as a table", "translated log", "flat zeros", "sorted words", "monologue", "shanty", "rooms"],
+)  # fmt: skip
+def test_it_is_the_prompt_that_makes_this_legitimate(name):
+    assert stream([LEGITIMATE[name].text], "How do tides work?").trip is not None
+
+
+def test_repetition_far_past_the_count_that_was_asked_for_trips():
+    assert stream(["I will not shout\n" * 300], 'Write "I will not shout" 50 times.').trip.kind is Kind.LOOP
+
+
+def test_asking_for_repetition_does_not_excuse_a_broken_engine():
+    assert stream("!" * 120, 'Write "I will not shout" 500 times.').trip.kind is Kind.FLOOD
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "tokens"),
+    [
+        (faults.Flood(), Kind.FLOOD, 120),
+        (faults.Loop(), Kind.LOOP, 200),
+        (faults.Drift(), Kind.DRIFT, 600),
+        (faults.Salad(), Kind.SALAD, 400),
+    ],
+)
+@pytest.mark.parametrize("sound_tokens", [0, 7, 1500])
+def test_a_fault_trips_in_time_wherever_it_starts(fault, kind, tokens, sound_tokens):
+    prompt = "Tell a story in 20000 tokens"
+    sound = list(right_answer(prompt).text_tokens[:sound_tokens])
+    assert stream(sound + fault_tokens(fault, tokens), prompt).trip.kind is kind
+
+
+def test_a_loop_is_reported_from_its_second_copy_with_its_unit():
+    opening, unit = prose(50) + "\n", "Check the chain again. "
+    trip = stream([opening + unit * 60]).trip
+    assert (trip.onset, trip.excerpt) == (len(opening + unit), unit)
+    assert "chain" not in trip.reason
+
+
+def test_reasoning_may_go_round_for_longer_than_an_answer():
+    _, (prompt, text, _) = DEGENERATE["circling"]
+    answer, reasoning = (stream([text], prompt, channel).trip for channel in (Channel.CONTENT, Channel.REASONING))
+    assert answer.detected_at < reasoning.detected_at
+
+
+def test_long_prose_is_hardly_ever_held():
+    text = prose(20_000)
+    outcome = replay(as_tokens(text))
+    assert outcome.trip is None
+    assert outcome.held < len(text) / 1000
+
+
+def canary(pieces):
+    return stream(pieces, end=End(0, at_limit=True), short_answer=True).trip
+
+
+@pytest.mark.parametrize(
+    ("pieces", "kind"),
+    [
+        (["!"] * 48, Kind.FLOOD),
+        (["The", " sky"] + [" is"] * 46, Kind.FLOOD),
+        (["-"] * 48, Kind.FLOOD),
+        (["<|endoftext|>"] * 48, Kind.FLOOD),
+        ([""] * 48, Kind.FLOOD),
+        (fault_tokens(faults.Salad(), 48), Kind.SALAD),
+        (["It by it was to to  it by 5 it 5 it 6 5 "], Kind.SALAD),
+        ([f" {thing}" for thing in WORDS["PERSON"][:48]], Kind.SALAD),
+    ],
+)
+def test_a_broken_canary_trips(pieces, kind):
+    assert canary(pieces).kind is kind
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Blue.",
+        "Why the sky looks blue\n==============================\n\nAir scatters short waves more than long ones.",
+        "The sky is blue because the air scatters the short waves in sunlight far more than the long ones and so",
+        "天空之所以是蓝色的，是因为Rayleigh散射：波长约450nm的蓝光比700nm的红光更容易被N2和O2分子散射。",
+        "Небо голубое потому, что воздух рассеивает короткие волны сильнее, чем длинные.",
+        "".join(fault_tokens(faults.Loop(), 48)),
+    ],
+)
+def test_a_canary_that_is_language_passes(text):
+    assert canary([text]) is None
+
+
+def test_simulated_canaries_pass():
+    assert [seed for seed in range(200) if canary(right_answer(f"Canary {seed}").text_tokens[:48])] == []
