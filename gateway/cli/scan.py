@@ -92,10 +92,13 @@ def _lines(path: Path) -> Iterator[str]:
     try:
         # Undecodable bytes are let through as surrogates, so that the message can name their line.
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            number = 0
             for number, line in enumerate(file, start=1):
                 if _UNDECODED.search(line):
                     raise BadInput(f"{path}:{number}: not UTF-8 text; save the file as UTF-8")
                 yield line
+            if not number:
+                print(f"llm-gateway scan: warning: {path} is empty", file=sys.stderr)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
 
@@ -104,7 +107,8 @@ def _parse(line: str, place: str) -> Record:
     try:
         fields = orjson.loads(line)
     except orjson.JSONDecodeError as error:
-        raise BadInput(f"{place}: not valid JSON: {error.msg} at column {error.pos + 1}") from error
+        cause = f"{error.msg} at column {error.pos + 1}"
+        raise BadInput(f"{place}: not valid JSON ({cause}); each line must be one whole JSON object") from error
     if not isinstance(fields, dict):
         raise BadInput(f"{place}: a record must be a JSON object")
     for key in ("text", "prompt", "channel", "finish_reason"):

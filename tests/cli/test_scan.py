@@ -106,6 +106,10 @@ def test_a_missing_file_is_bad_input(run):
     assert "absent.txt: No such file" in err
 
 
+def test_an_empty_file_does_not_pass_in_silence(run):
+    assert "answer.txt is empty" in run("answer.txt", "")[2]
+
+
 def test_long_input_shows_progress_on_standard_error(run, monkeypatch):
     monkeypatch.setattr(scan, "_PROGRESS_EVERY_CHARS", 20)
     _, out, err = run("answer.txt", SOUND)
