@@ -1,0 +1,116 @@
+"""From a file and `--backend` URLs to a `Config`."""
+
+import os
+import re
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from gateway.config.explain import explain
+from gateway.config.schema import Config
+
+MAX_FILE_BYTES = 4 * 2**20
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+
+class ConfigError(Exception):
+    """A mistake in the config. The message names the file, the key and the likely fix, and holds no secret."""
+
+
+def load_config(path: str | os.PathLike[str] | None = None, *, backends: Sequence[str] = ()) -> Config:
+    """Read a YAML file, add a backend for each URL in `backends`, and check the result."""
+    try:
+        data = _read(Path(path)) if path is not None else {}
+        problems: list[str] = []
+        data = _substitute(data, (), problems)
+        if problems:
+            raise _Problems(*problems)
+        return Config.model_validate(_with_backends(data, backends))
+    except ValidationError as error:
+        found = explain(error)
+    except _Problems as error:
+        found = list(error.args)
+    except RecursionError:
+        found = ["the file is nested too deeply, or an alias refers to itself"]
+    source = os.fspath(path) if path is not None else "--backend"
+    raise ConfigError("\n".join(f"{source}: {problem}" for problem in found))
+
+
+class _Problems(Exception):
+    pass
+
+
+class _Loader(yaml.CSafeLoader):
+    """Refuses a repeated key, and reads every key as text so that a backend may be called `1` or `no`."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen: dict[str, int] = {}
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":merge"):
+                continue
+            key.tag = "tag:yaml.org,2002:str"
+            line = key.start_mark.line + 1 if key.start_mark else 0
+            if key.value in seen:
+                raise _Problems(f"line {line}: duplicate key {key.value!r}, first on line {seen[key.value]}; keep one")
+            seen[key.value] = line
+        return super().construct_mapping(node, deep)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise _Problems(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB; is it the right one?")
+        data = yaml.load(content, _Loader)
+    except OSError as error:
+        raise _Problems(f"cannot read the file: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        # The library's own text quotes the line, and a tag or alias may be an unquoted secret.
+        problem = re.sub(r"'[^']{2,}'", "...", error.problem or "")
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise _Problems(
+            f"line {line}: not valid YAML: {problem}; indent with spaces, not tabs, and quote values that hold ${{...}}"
+            " or start with a symbol"
+        ) from None
+    except yaml.YAMLError:
+        raise _Problems("the file is not UTF-8 text, or holds control characters; save it as UTF-8") from None
+    except ValueError:
+        raise _Problems("a value looks like a date or number but is not one; put it in quotes") from None
+    if not isinstance(data, dict | None):
+        raise _Problems("the file must hold keys and values, starting with `backends:`")
+    return data or {}
+
+
+def _substitute(value: Any, where: tuple[str, ...], problems: list[str]) -> Any:
+    """Variables are filled in after parsing, so that a secret's characters are never read as YAML."""
+
+    def lookup(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        if default is not None:
+            return os.environ.get(name) or default
+        if name not in os.environ:
+            problems.append(f"{'.'.join(where)}: the variable {name} is not set; set it, or write ${{{name}:-default}}")
+        return os.environ.get(name, "")
+
+    if isinstance(value, dict):
+        return {key: _substitute(item, (*where, str(key)), problems) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_substitute(item, where, problems) for item in value]
+    return _VARIABLE.sub(lookup, value) if isinstance(value, str) else value
+
+
+def _with_backends(data: dict[str, Any], urls: Sequence[str]) -> dict[str, Any]:
+    backends = data.get("backends") or {}
+    if not urls or not isinstance(backends, dict):
+        return data
+    for url in urls:
+        # The name is public, so it leaves out the scheme and any password.
+        name = url.split("://")[-1].split("?")[0].rpartition("@")[2].rstrip("/").removesuffix("/v1") or "backend"
+        if name in backends:
+            raise _Problems(f"the backend {name} is named twice; keep one")
+        backends[name] = {"url": url}
+    return {**data, "backends": backends}

@@ -1,0 +1,262 @@
+"""Every config key, with its type and default. `config/reference.yaml` says what each one does."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+GuardMode = Literal["enforce", "observe", "disabled"]
+ReasoningField = Literal["both", "reasoning", "reasoning_content", "as_sent"]
+
+
+def _url_check(*schemes: str, example: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        text = url.get_secret_value().strip()
+        try:
+            parts = urlsplit(text)
+            valid = parts.scheme in schemes and (parts.hostname or parts.scheme == "unix") and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid or not re.fullmatch(r"[!-~]+", text):
+            raise ValueError(f"is not a usable URL; write it like {example}")
+        return SecretStr(text)
+
+    return AfterValidator(check)
+
+
+def _engine_root(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value()
+    if "?" in text or "#" in text:
+        raise ValueError("cannot have a query or a fragment; in a password, write ? as %3F and # as %23")
+    return SecretStr(text.rstrip("/").removesuffix("/v1"))
+
+
+def _header_safe(secret: SecretStr) -> SecretStr:
+    # A key made with `echo` ends in a newline, which no client sends.
+    text = secret.get_secret_value().strip()
+    if not re.fullmatch(r"[ -~]+", text):
+        raise ValueError("must be one line of printable ASCII, and not empty")
+    return SecretStr(text)
+
+
+def _origin(text: str) -> str:
+    if not re.fullmatch(r"\*|[a-z][\w+.-]*://[^/\s]+/?", text):
+        raise ValueError('must be an origin such as https://chat.example.com, or "*"')
+    return text.removesuffix("/")
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+# `${NAME:-}` gives an empty string, by which people mean "not set".
+_optional = BeforeValidator(lambda value: None if value == "" else value)
+_number = BeforeValidator(_not_a_flag)
+
+Positive = Annotated[float, _number, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, _number, Field(gt=0)]
+CountOrZero = Annotated[int, _number, Field(ge=0)]
+Name = Annotated[str, Field(min_length=1, max_length=512)]
+Secret = Annotated[SecretStr, AfterValidator(_header_safe)]
+HttpUrl = Annotated[SecretStr, _url_check("http", "https", example="http://host:8000")]
+RedisUrl = Annotated[SecretStr, _url_check("redis", "rediss", "unix", example="redis://host:6379/0")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_headings(cls, data: Any) -> Any:
+        """A heading whose lines are all commented out is null to YAML."""
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        headings = {name for name, field in cls.model_fields.items() if field.default_factory}
+        return {key: value for key, value in data.items() if value is not None or key not in headings}
+
+
+class BackendConfig(Section):
+    url: Annotated[HttpUrl, AfterValidator(_engine_root)]
+    engine: Literal["auto", "vllm", "sglang", "llm-scaler", "generic"] = "auto"
+    api_key: Annotated[Secret | None, _optional] = None
+    max_concurrency: Annotated[Count | None, _optional] = None
+    weight: Positive = 1
+    discover: Literal["static", "dns"] = "static"
+
+
+class Guard(Section):
+    mode: GuardMode = "enforce"
+    on_failure: Literal["error", "truncate"] = "error"
+    max_held_chars: CountOrZero = 4000
+    hold_tool_calls: bool = True
+    client_override: bool = False
+
+
+class Retry(Section):
+    max_attempts: Count = 3
+    sampling_after_loop: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("sampling_after_loop")
+    @classmethod
+    def _sampling_only(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        shape = {"model", "messages", "prompt", "input", "n", "stream", "stream_options", "max_tokens"}
+        if taken := sorted(shape & fields.keys()):
+            raise ValueError(f"takes sampling fields such as temperature; remove {', '.join(taken)}")
+        return fields
+
+
+class Timeouts(Section):
+    connect: Positive = 5
+    first_token: Positive = 600
+    stall: Positive = 60
+    heartbeat: Positive = 15
+    shutdown: Annotated[float, _number, Field(ge=0, allow_inf_nan=False)] = 300
+
+
+class Model(Section):
+    served_as: list[Name] = Field(default_factory=list)
+    fallbacks: list[Name] = Field(default_factory=list)
+    default_max_tokens: Annotated[Count | None, _optional] = None
+    reasoning_field: ReasoningField = "both"
+    upstream_streaming: Literal["auto", "always", "never"] = "auto"
+    guard: Guard = Field(default_factory=Guard)
+    retry: Retry = Field(default_factory=Retry)
+    timeouts: Timeouts = Field(default_factory=Timeouts)
+
+
+class Health(Section):
+    interval: Positive = 5
+    canary_interval: Annotated[float, _number, Field(ge=0, allow_inf_nan=False)] = 60
+    cooldown: Positive = 30
+    last_replica: Literal["guarded", "refuse"] = "guarded"
+
+
+class Queue(Section):
+    size: CountOrZero = 1000
+    timeout: Positive = 600
+
+
+class Limits(Section):
+    max_body_mb: Positive = 64
+    max_buffered_mb: Positive = 1024
+
+
+class Incidents(Section):
+    excerpts: bool = True
+    capture_dir: Annotated[Annotated[Path, AfterValidator(Path.expanduser)] | None, _optional] = None
+
+
+class Webhook(Section):
+    url: Annotated[HttpUrl | None, _optional] = None
+
+
+class ClientKey(Section):
+    key: Secret
+    models: list[Name] | None = None
+    max_concurrency: Annotated[Count | None, _optional] = None
+
+    def allows(self, model: str) -> bool:
+        return self.models is None or model in self.models
+
+
+def _bare_secret(value: object) -> object:
+    return value if isinstance(value, dict | ClientKey) else {"key": value}
+
+
+class Auth(Section):
+    keys: dict[Name, Annotated[ClientKey, BeforeValidator(_bare_secret)]] = Field(default_factory=dict)
+    admin_key: Annotated[Secret | None, _optional] = None
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        uses = Counter([self.admin_key, *(client.key for client in self.keys.values())])
+        if shared := [name for name, client in self.keys.items() if uses[client.key] > 1]:
+            raise ValueError(
+                f"the secret of {' and '.join(shared)} is used twice; each key and admin_key needs its own"
+            )
+        return self
+
+
+class Cors(Section):
+    origins: list[Annotated[str, AfterValidator(_origin)]] = Field(default_factory=list)
+
+
+class Redis(Section):
+    url: Annotated[RedisUrl | None, _optional] = None
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """All that applies to one model, with its overrides laid over the top-level headings."""
+
+    model: Model
+    guard: Guard
+    retry: Retry
+    timeouts: Timeouts
+
+
+S = TypeVar("S", bound=Section)
+
+
+def _overlay(base: S, override: S) -> S:
+    return base.model_copy(update={key: getattr(override, key) for key in override.model_fields_set})
+
+
+class Config(Section):
+    backends: Annotated[dict[Name, BackendConfig], Field(min_length=1)]
+    models: dict[Name, Model] = Field(default_factory=dict)
+    guard: Guard = Field(default_factory=Guard)
+    retry: Retry = Field(default_factory=Retry)
+    timeouts: Timeouts = Field(default_factory=Timeouts)
+    health: Health = Field(default_factory=Health)
+    queue: Queue = Field(default_factory=Queue)
+    limits: Limits = Field(default_factory=Limits)
+    incidents: Incidents = Field(default_factory=Incidents)
+    webhook: Webhook = Field(default_factory=Webhook)
+    auth: Auth = Field(default_factory=Auth)
+    cors: Cors = Field(default_factory=Cors)
+    redis: Redis = Field(default_factory=Redis)
+
+    @field_validator("models")
+    @classmethod
+    def _no_fallback_to_itself(cls, models: dict[str, Model]) -> dict[str, Model]:
+        for name, model in models.items():
+            if name in model.fallbacks:
+                raise ValueError(f"{name} lists itself in fallbacks; name other models there")
+        return models
+
+    def settings(self, model: str) -> Settings:
+        return self._settings.get(model) or self._settings[None]
+
+    def served_names(self, model: str) -> tuple[str, ...]:
+        """A backend that lists the public name itself serves it too."""
+        return (*self.settings(model).model.served_as, model)
+
+    @cached_property
+    def _settings(self) -> dict[str | None, Settings]:
+        return {
+            name: Settings(
+                model,
+                _overlay(self.guard, model.guard),
+                _overlay(self.retry, model.retry),
+                _overlay(self.timeouts, model.timeouts),
+            )
+            for name, model in [(None, Model()), *self.models.items()]
+        }

@@ -1,0 +1,125 @@
+"""What went wrong, whose fault it is, and whether to try again.
+
+Routing, health, metrics and the client's error all read the one table below, so they cannot disagree.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum, Flag, auto
+from typing import Self
+
+
+class Trait(Flag):
+    NONE = 0
+    RETRY = auto()
+    """Another attempt may succeed."""
+    MISFIT = auto()
+    """This replica can never serve this request. Looking for one that can costs no attempt."""
+    UNWILLING = auto()
+    """The replica did not take the request, so asking it again is the last resort."""
+    DANGEROUS = auto()
+    """The prompt may be what breaks replicas, so the second of these ends the request."""
+    CANARY = auto()
+    """The replica may be broken. It gets a canary now, and a canary that ends this way has failed."""
+    STRIKE = auto()
+    """Counts against the replica if another then answers the same request soundly."""
+    RESAMPLE = auto()
+    """The model's own habit, which other sampling settings may escape."""
+
+
+_ENGINE_GARBAGE = Trait.RETRY | Trait.DANGEROUS | Trait.CANARY | Trait.STRIKE
+_MODEL_GARBAGE = Trait.RETRY | Trait.DANGEROUS | Trait.RESAMPLE
+
+
+class Cause(Enum):
+    """Each cause has a label for logs and metrics, the status and code that the client gets, and its traits."""
+
+    # How an attempt can end.
+    FLOOD = "flood", 502, "degenerate_output", _ENGINE_GARBAGE
+    SALAD = "salad", 502, "degenerate_output", _ENGINE_GARBAGE
+    LOOP = "loop", 502, "degenerate_output", _MODEL_GARBAGE
+    DRIFT = "drift", 502, "degenerate_output", _MODEL_GARBAGE
+    STALL = "stall", 504, "backend_timeout", Trait.RETRY | Trait.CANARY | Trait.STRIKE
+    UNREACHABLE = "unreachable", 502, "backend_failed", Trait.RETRY | Trait.UNWILLING
+    LOST = "lost", 502, "backend_failed", Trait.RETRY | Trait.DANGEROUS
+    SERVER_ERROR = "server_error", 502, "backend_failed", Trait.RETRY | Trait.CANARY
+    BAD_RESPONSE = "bad_response", 502, "backend_failed", Trait.RETRY
+    BAD_JOIN = "bad_join", 502, "backend_failed", Trait.RETRY
+    MISCONFIGURED = "misconfigured", 502, "backend_failed", Trait.RETRY | Trait.UNWILLING
+    BUSY = "busy", 429, "rate_limited", Trait.RETRY | Trait.UNWILLING
+    NO_ROUTE = "no_route", 404, "route_not_supported", Trait.RETRY | Trait.MISFIT
+    OVERFLOW = "overflow", 400, "invalid_request", Trait.RETRY | Trait.MISFIT
+    REJECTED = "rejected", 400, "invalid_request"
+    OVERLOADED = "overloaded", 503, "gateway_overloaded"
+    CANCELLED = "cancelled", 499, "client_closed"
+
+    # The gateway's own refusals.
+    INVALID_REQUEST = "invalid_request", 400, "invalid_request"
+    INVALID_KEY = "invalid_key", 401, "invalid_api_key"
+    FORBIDDEN = "forbidden", 403, "forbidden"
+    UNKNOWN_MODEL = "unknown_model", 404, "model_not_found"
+    NOT_FOUND = "not_found", 404, "not_found"
+    SLOW_BODY = "slow_body", 408, "request_timeout"
+    TOO_LARGE = "too_large", 413, "request_too_large"
+    KEY_BUSY = "key_busy", 429, "rate_limited"
+    QUEUE_FULL = "queue_full", 429, "queue_full"
+    NO_BACKEND = "no_backend", 503, "no_healthy_backend"
+    SHUTTING_DOWN = "shutting_down", 503, "shutting_down"
+    INTERNAL = "internal", 500, "internal_error"
+
+    def __init__(self, label: str, status: int, code: str, traits: Trait = Trait.NONE) -> None:
+        self.label = label
+        self.status = status
+        self.code = code
+        self.traits = traits
+
+
+ATTEMPT_CAUSES = tuple(Cause)[: tuple(Cause).index(Cause.INVALID_REQUEST)]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    cause: Cause
+    message: str
+    """The gateway's own words. Those of an attempt's failure are logged, so they quote no client and no engine."""
+    engine_message: str = ""
+    """What the engine said. It may quote the prompt, so only the client sees it."""
+    engine_status: int | None = None
+    param: str | None = None
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self.cause.traits
+
+    @property
+    def is_clients_mistake(self) -> bool:
+        return self.cause in (Cause.REJECTED, Cause.OVERFLOW)
+
+    @property
+    def status(self) -> int:
+        return (self.is_clients_mistake and self.engine_status) or self.cause.status
+
+    @property
+    def text(self) -> str:
+        """The message for the client."""
+        if not self.engine_message:
+            return self.message
+        return (
+            self.engine_message if self.is_clients_mistake else f"{self.message} The engine said: {self.engine_message}"
+        )
+
+    def naming(self, request_id: str) -> "Failure":
+        """An error inside a stream has no headers of its own, and the id leads to the log and the incident."""
+        return replace(self, message=f"{self.message} Request id: {request_id}.") if self.status >= 500 else self
+
+
+class Refusal(Exception):
+    """Ends a request, or one of its attempts, with a failure."""
+
+    def __init__(self, cause: Cause, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.failure = Failure(cause, message, param=param)
+
+    @classmethod
+    def of(cls, failure: Failure) -> Self:
+        refusal = cls(failure.cause, failure.message)
+        refusal.failure = failure
+        return refusal
