@@ -1,0 +1,57 @@
+"""Engines that speak as vLLM and SGLang do, know one right answer for each prompt, and fail on demand.
+
+    async with SimulatedEngine("sglang") as engine:
+        engine.fail(Flood(at=20))
+        ...  # the next answer from engine.url is 20 tokens of right_answer(prompt).text, then "!" to the limit
+
+Nothing here imports the rest of the gateway, so the two cannot share a bug.
+"""
+
+from gateway.simulator.answers import RightAnswer, right_answer
+from gateway.simulator.engine import SimulatedEngine
+from gateway.simulator.faults import (
+    BrokenFrame,
+    Drift,
+    Drop,
+    EmptyDeltas,
+    EndlessLine,
+    ErrorEvent,
+    Fault,
+    Finish,
+    Flood,
+    HiddenTokens,
+    HttpError,
+    Loop,
+    Pause,
+    Salad,
+    SilentEnd,
+    Stall,
+)
+from gateway.simulator.record import Record
+from gateway.simulator.settings import Flavor
+from gateway.simulator.tokens import count_tokens
+
+__all__ = [
+    "BrokenFrame",
+    "Drift",
+    "Drop",
+    "EmptyDeltas",
+    "EndlessLine",
+    "ErrorEvent",
+    "Fault",
+    "Finish",
+    "Flavor",
+    "Flood",
+    "HiddenTokens",
+    "HttpError",
+    "Loop",
+    "Pause",
+    "Record",
+    "RightAnswer",
+    "Salad",
+    "SilentEnd",
+    "SimulatedEngine",
+    "Stall",
+    "count_tokens",
+    "right_answer",
+]
