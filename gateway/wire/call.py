@@ -1,0 +1,140 @@
+"""A client's request, as far as the gateway needs to understand it. Validating the rest is the engine's job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from gateway.config import Settings
+from gateway.failure import Cause, Refusal
+from gateway.guard import Prompt
+from gateway.wire.events import Json
+
+if TYPE_CHECKING:
+    from gateway.wire.dialect import Dialect
+
+_GRAMMARS = frozenset(
+    {"guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "structural_tag"}
+    | {"json_schema", "regex", "ebnf"}
+)
+_STEERING = frozenset(
+    {"logit_bias", "min_tokens", "allowed_token_ids", "bad_words", "ignore_eos", "custom_logit_processor"}
+)
+# Above this temperature sound models write salad by themselves.
+_WILD_TEMPERATURE = 1.5
+_TEXT_KEYS = ("content", "text", "output", "arguments", "tool_calls", "function")
+
+
+@dataclass(slots=True)
+class Call:
+    dialect: Dialect
+    body: Json
+    settings: Settings
+    streamed: bool = False
+    streams_upstream: bool = False
+    turns: Sequence[str] = ()
+    """The text of the prompt, in order: one item for each message."""
+    prompt: Prompt = field(default_factory=Prompt)
+    choices: int = 1
+    token_limit: int | None = None
+    echoes: Sequence[str] = ()
+    """For each choice, the text of the prompt that the engine will repeat before its own."""
+    observe_only: bool = False
+
+    def sets(self, fields: frozenset[str]) -> bool:
+        return any(self.body[name] for name in fields.intersection(self.body))
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.body.get("tools") or self.body.get("functions"))
+
+    @property
+    def silence_expected(self) -> bool:
+        """A tool parser, or reasoning that the client asked not to see, may swallow tokens for minutes."""
+        get = self.body.get
+        if get("include_reasoning") is False or get("stream_reasoning") is False:
+            return True
+        if isinstance(thinking := get("thinking"), dict) and thinking.get("display") == "omitted":
+            return True
+        return self.has_tools and get("tool_choice") != "none"
+
+    @property
+    def grammar_bound(self) -> bool:
+        text = self.body.get("text")
+        shape = self.body.get("response_format") or (text.get("format") if isinstance(text, dict) else None)
+        if isinstance(shape, dict) and shape.get("type") != "text":
+            return True
+        forced = self.body.get("tool_choice") not in (None, "auto", "none", {"type": "auto"})
+        return forced or self.sets(_GRAMMARS)
+
+    @property
+    def steers_sampling(self) -> bool:
+        """Such a request can draw garbage from a sound replica, so its trips count against none."""
+        temperature = self.body.get("temperature")
+        wild = isinstance(temperature, int | float) and temperature > _WILD_TEMPERATURE
+        return wild or self.sets(_STEERING) or self.grammar_bound
+
+
+def parse_body(raw: bytes | bytearray) -> Json:
+    try:
+        body = orjson.loads(raw.removeprefix(b"\xef\xbb\xbf") if raw[:1] == b"\xef" else raw)
+    except orjson.JSONDecodeError as error:
+        problem = f"The body is not valid UTF-8 JSON: {error}" if raw else "The body is empty; send a JSON object."
+        raise Refusal(Cause.INVALID_REQUEST, problem) from None
+    if not isinstance(body, dict):
+        raise Refusal(Cause.INVALID_REQUEST, "The body must be a JSON object.")
+    if not body.get("model") or not isinstance(body["model"], str):
+        raise Refusal(Cause.INVALID_REQUEST, "`model` must be a model's name; GET /v1/models lists them.", "model")
+    for name, kind, wanted in (("stream", bool, "true or false"), ("stream_options", dict, "an object")):
+        if body.get(name) is not None and not isinstance(body[name], kind):
+            raise Refusal(Cause.INVALID_REQUEST, f"`{name}` must be {wanted}.", name)
+    return body
+
+
+def encode_body(body: Json) -> bytes:
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:
+        raise Refusal(Cause.INVALID_REQUEST, "The body is nested too deeply.") from None
+
+
+def whole_number(value: object) -> int | None:
+    """Engines accept 5, 5.0 and "5" alike."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 19:
+        return int(value)
+    return int(value) if isinstance(value, int | float) else None
+
+
+def text_of(content: Any) -> str:
+    """The words in a message of any API, without its images and other attachments."""
+    return content if isinstance(content, str) else "\n".join(_pieces(content, depth=8))
+
+
+def _pieces(content: Any, depth: int) -> Iterator[str]:
+    if isinstance(content, str):
+        yield content
+    elif depth and isinstance(content, list):
+        for item in content:
+            yield from _pieces(item, depth - 1)
+    elif depth and isinstance(content, dict):
+        for key in _TEXT_KEYS:
+            if key in content:
+                yield from _pieces(content[key], depth - 1)
+
+
+def conversation(system: Any, messages: Any) -> tuple[list[str], str]:
+    """Each turn's text; and what is being asked, which is the system prompt and the last user turn."""
+    turns = [text_of(system)] if system else []
+    instructions, question = turns[:], ""
+    for message in messages if isinstance(messages, list) else [messages]:
+        role = message.get("role") if isinstance(message, dict) else "user"
+        plain = message.get("content") if isinstance(message, dict) and "tool_calls" not in message else None
+        turns.append(plain if isinstance(plain, str) else text_of(message))
+        if role == "user":
+            question = turns[-1]
+        elif role in ("system", "developer"):
+            instructions.append(turns[-1])
+    return turns, "\n".join([*instructions, question])

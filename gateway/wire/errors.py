@@ -1,0 +1,85 @@
+"""Engines' errors, read into a `Failure`; and a `Failure`, written in each API's shape."""
+
+import re
+from typing import Any
+
+import orjson
+
+from gateway.failure import Cause, Failure
+from gateway.wire.events import Json
+
+MAX_MESSAGE_CHARS = 4000
+
+_OVERFLOW = re.compile(r"context (length|size|window)|maximum (model|allowed) length|max_model_len", re.IGNORECASE)
+_QUEUE_FULL = re.compile(r"queue is full|queue full|too many (queued|waiting|concurrent)|at capacity", re.IGNORECASE)
+_UNKNOWN_MODEL = re.compile(r"model.*(does not exist|not found)", re.IGNORECASE)
+# vLLM calls both of these a bad request: logprobs that are NaN, and (in 0.10) an engine that has died.
+_ENGINES_OWN_FAULT = re.compile(r"^Out of range float values are not JSON compliant|^EngineCore encountered an issue")
+
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "BadRequestError": 400,
+    "invalid_prompt": 400,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 429,
+}
+_TYPE_OF_STATUS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+def from_response(status: int, body: bytes) -> Failure:
+    """The meaning of a response that is not a success."""
+    try:
+        data = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        data = None  # a proxy's HTML, which is of no use to the client
+    error = data.get("error", data) if isinstance(data, dict) else None
+    return _classify(status, error)
+
+
+def from_event(error: Any) -> Failure:
+    """The meaning of an error that came inside a 200."""
+    fields = error if isinstance(error, dict) else {}
+    code = fields.get("code")
+    if isinstance(code, int) and 400 <= code < 600:
+        return _classify(code, error)
+    # SGLang labels an overflow on /v1/responses a server error.
+    unlabelled = 400 if _OVERFLOW.search(_message(error)) else 500
+    return _classify(_STATUS_OF_TYPE.get(str(fields.get("type") or code), unlabelled), error)
+
+
+def _message(error: Any) -> str:
+    found = (error.get("message") or error.get("detail")) if isinstance(error, dict) else error
+    return str(found or "")[:MAX_MESSAGE_CHARS]
+
+
+def _classify(status: int, error: Any) -> Failure:
+    said = _message(error)
+    if status in (401, 403):
+        return Failure(Cause.MISCONFIGURED, f"refused the gateway's key (status {status}); check its api_key")
+    if status == 429 or (status == 503 and _QUEUE_FULL.search(said)):
+        return Failure(Cause.BUSY, "is too busy", said)
+    if status == 404 and _UNKNOWN_MODEL.search(said):
+        return Failure(Cause.MISCONFIGURED, "no longer serves a model that it listed", said)
+    if status in (405, 501) or (status == 404 and said in ("", "Not Found")):
+        return Failure(Cause.NO_ROUTE, "does not have this route", engine_status=status)
+    if status >= 500 or status == 408 or _ENGINES_OWN_FAULT.search(said):
+        return Failure(Cause.SERVER_ERROR, f"reported an error (status {status})", said, status)
+    if status < 400:
+        return Failure(Cause.BAD_RESPONSE, f"answered with status {status}; redirects are not followed")
+    param = error.get("param") if isinstance(error, dict) else None
+    cause = Cause.OVERFLOW if _OVERFLOW.search(said) else Cause.REJECTED
+    return Failure(cause, f"refused the request (status {status})", said, status, param and str(param))
+
+
+def openai_shape(failure: Failure) -> Json:
+    general = "server_error" if failure.status >= 500 else "invalid_request_error"
+    kind = _TYPE_OF_STATUS.get(failure.status, general)
+    return {"error": {"message": failure.text, "type": kind, "param": failure.param, "code": failure.cause.code}}
+
+
+def anthropic_shape(failure: Failure) -> Json:
+    own = {404: "not_found_error", 413: "request_too_large", 503: "overloaded_error", 504: "timeout_error"}
+    general = "api_error" if failure.status >= 500 else "invalid_request_error"
+    kind = (_TYPE_OF_STATUS | own).get(failure.status, general)
+    return {"type": "error", "error": {"type": kind, "message": failure.text, "code": failure.cause.code}}
