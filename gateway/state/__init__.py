@@ -1,0 +1,17 @@
+"""What gateways must agree on, behind one interface: kept in this process, or shared through Redis."""
+
+from gateway.config import Config, ConfigError
+from gateway.state.local import Slot, State
+
+
+def state_for(config: Config) -> State:
+    if config.redis.url is None:
+        return State()
+    try:
+        from gateway.state.shared import SharedState
+    except ModuleNotFoundError:
+        raise ConfigError("redis.url: needs the redis extra; install llm-gateway[redis], or remove the key") from None
+    return SharedState(config.redis.url.get_secret_value())
+
+
+__all__ = ["Slot", "State", "state_for"]

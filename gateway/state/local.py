@@ -1,0 +1,113 @@
+"""The interface, and its whole implementation for a gateway that runs alone."""
+
+import os
+import secrets
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from typing import Any, Literal, NamedTuple
+
+MAX_ENTRIES = 1000
+
+
+class Slot(NamedTuple):
+    pool: str
+    holder: str
+
+
+class Record(NamedTuple):
+    """Times are from the wall clock, since other machines read them. The later write wins."""
+
+    written: float
+    expires: float
+    value: Any
+
+
+class State:
+    """No method raises, and none waits for long.
+
+    - Slots count the users of something limited.
+    - Records are small facts that every gateway keeps a copy of.
+    - Marks settle which gateway does a thing that should be done once.
+    - The table holds hints. Its rows are numbered, so its size is the caller's choice.
+    - The journal holds the latest entries, each under an id.
+    """
+
+    mode: Literal["local", "shared", "degraded"] = "local"
+
+    def __init__(self) -> None:
+        self.gateway_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self.on_record: Callable[[str], None] = lambda key: None
+        """Told the key of each record that another gateway has changed."""
+        self.on_free_slot: Callable[[], None] = lambda: None
+        """Told when another gateway may have freed a slot."""
+        self._holders = count()
+        self._used: Counter[str] = Counter()
+        self._records: dict[str, Record] = {}
+        self._marks: dict[str, tuple[float, str]] = {}
+        self._table: dict[int, str] = {}
+        self._journal: dict[str, dict[str, Any]] = {}
+
+    async def start(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
+
+    async def take(self, pool: str, limit: int) -> Slot | None:
+        if self._used[pool] >= limit:
+            return None
+        self._used[pool] += 1
+        return Slot(pool, f"{self.gateway_id}:{next(self._holders)}")
+
+    async def release(self, slot: Slot) -> None:
+        self._used[slot.pool] -= 1
+        if not self._used[slot.pool]:
+            del self._used[slot.pool]
+
+    def get(self, key: str) -> Any:
+        record = self._records.get(key)
+        return record.value if record and record.expires > time.time() else None
+
+    def find(self, prefix: str) -> list[Any]:
+        return [value for key in self._records if key.startswith(prefix) and (value := self.get(key))]
+
+    def put(self, key: str, value: Any, seconds: float) -> None:
+        now = time.time()
+        self._drop_expired(now)
+        # This write follows the one that it replaces, even if that came from a clock that runs ahead.
+        written = max(now, self._records[key].written + 0.001) if key in self._records else now
+        self._records[key] = Record(written, now + seconds, value)
+
+    async def sync(self) -> None:
+        """Exchange records with the other gateways now."""
+
+    async def mark(self, key: str, value: str, seconds: float) -> bool:
+        """Set a mark for a time, unless it already has this value. True if it was set."""
+        now = time.monotonic()
+        self._marks = {name: mark for name, mark in self._marks.items() if mark[0] > now}
+        if key in self._marks and self._marks[key][1] == value:
+            return False
+        self._marks[key] = now + seconds, value
+        return True
+
+    async def recall(self, rows: Sequence[int]) -> list[str | None]:
+        return [self._table.get(row) for row in rows]
+
+    def remember(self, rows: Mapping[int, str]) -> None:
+        self._table.update(rows)
+
+    def write_entry(self, entry: dict[str, Any]) -> None:
+        """Add an entry, or replace the one that has its `id`."""
+        self._journal[entry["id"]] = entry
+        if len(self._journal) > MAX_ENTRIES:
+            del self._journal[next(iter(self._journal))]
+
+    async def entries(self) -> list[dict[str, Any]]:
+        """Newest first, by their `time`."""
+        return list(reversed(self._journal.values()))
+
+    def _drop_expired(self, now: float) -> None:
+        self._records = {key: record for key, record in self._records.items() if record.expires > now}

@@ -1,0 +1,149 @@
+"""The Prometheus series. Labels take only configured or discovered values, and go when those do."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import product
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.metrics import MetricWrapperBase
+
+from gateway.failure import ATTEMPT_CAUSES
+from gateway.guard import Kind
+from gateway.telemetry.trace import OUTCOMES, UNKNOWN_MODEL, Step
+from gateway.wire import DIALECTS
+
+Labels = tuple[str, ...]
+Levels = Mapping[str, Iterable[tuple[Labels, float]]]
+"""For each gauge, the labels and present value of each series."""
+
+LABEL_VALUES: dict[str, dict[str, Sequence[str]]] = {
+    "requests": {"route": tuple(DIALECTS), "outcome": OUTCOMES},
+    "attempts": {"outcome": ("ok", *(cause.label for cause in ATTEMPT_CAUSES))},
+    "guard_trips": {"kind": tuple(kind.value for kind in Kind)},
+    "rescues": {"method": ("retry", "continue"), "outcome": ("ok", "failed", "cancelled")},
+    "canaries": {"result": ("passed", "failed", "inconclusive")},
+    "config_reloads": {"result": ("ok", "failed")},
+}
+GAUGES = {
+    "backend_state": ("1 for the state that a backend is in.", ("backend", "engine", "state")),
+    "replica_quarantined": ("1 while a replica is out of rotation for bad output.", ("backend", "model")),
+    "in_flight": ("Attempts that this gateway has running on a backend.", ("backend",)),
+    "healthy_replicas": ("Replicas of a model that are in rotation.", ("model",)),
+    "queue_depth": ("Requests waiting for a slot.", ("model",)),
+    "config_stale": ("1 while the config file is refused and an older config is in use.", ()),
+    "shared_state_up": ("1 while Redis answers. Absent without redis.url.", ()),
+}
+
+_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1200, 3600)
+_TOKEN_SECONDS = (0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1.5, 5)
+_REPLICA = ("backend", "model")
+
+
+class _Family:
+    """A metric whose series exist from zero for each subject: a replica, a backend, a model or the gateway."""
+
+    def __init__(self, metric: MetricWrapperBase, values: Iterable[Sequence[str]]) -> None:
+        self._metric = metric
+        self._endings = list(product(*values))
+        self._subjects: Set[Labels] = set()
+        self._series: dict[Labels, Any] = {}
+
+    def follow(self, subjects: Set[Labels]) -> None:
+        for subject, ending in product(subjects - self._subjects, self._endings):
+            self._series[subject + ending] = self._metric.labels(*subject, *ending)
+        for subject, ending in product(self._subjects - subjects, self._endings):
+            self._metric.remove(*subject, *ending)
+            del self._series[subject + ending]
+        self._subjects = subjects
+
+    def add(self, *labels: str, amount: float = 1) -> None:
+        # A stream may outlive its backend's removal, and must not bring its series back.
+        if amount and (series := self._series.get(labels)):
+            series.inc(amount)
+
+    def observe(self, *labels: str, seconds: float | None) -> None:
+        if seconds is not None and (series := self._series.get(labels)):
+            series.observe(seconds)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        self._families: dict[Labels, list[_Family]] = {}
+        ProcessCollector(registry=self._registry)
+        self.requests = self._counter("requests", "Clients' requests, by how they ended.", ("model",))
+        self.rescues = self._counter("rescues", "Attempts that followed a failed one.", ("model",))
+        self.canaries = self._counter("canaries", "Short generations whose text was judged.", ("backend",))
+        self.reloads = self._counter("config_reloads", "Changes of the config file.", ())
+        self.queue_wait = self._histogram("queue_wait", "Time spent waiting for a slot.", ("model",), (0, *_SECONDS))
+        self._attempts = self._counter("attempts", "Requests to a replica, by how they ended.")
+        self._trips = self._counter("guard_trips", "Verdicts that output had degenerated.")
+        self._prompt_tokens = self._counter("prompt_tokens", "Tokens of the prompts that a replica read.")
+        self._tokens = self._counter("completion_tokens", "Tokens that a replica generated.")
+        self._discarded = self._counter("discarded_tokens", "Generated tokens that no client received.")
+        self._first_token = self._histogram("time_to_first_token", "From sending an attempt to its first output.")
+        self._pace = self._histogram("time_per_output_token", "An attempt's mean gap.", _REPLICA, _TOKEN_SECONDS)
+        self._duration = self._histogram("attempt_duration", "From sending an attempt to its end.")
+        self.follow(set(), set(), set())
+
+    def follow(self, backends: Set[str], models: Set[str], replicas: Set[tuple[str, str]]) -> None:
+        """Make the series match the fleet."""
+        subjects: dict[Labels, Set[Labels]] = {
+            (): {()},
+            ("backend",): {(name,) for name in backends},
+            ("model",): {(name,) for name in (*models, UNKNOWN_MODEL)},
+            _REPLICA: replicas,
+        }
+        for subject, families in self._families.items():
+            for family in families:
+                family.follow(subjects[subject])
+
+    def count_attempt(self, step: Step) -> None:
+        backend, model = step.place.backend, step.place.model or ""
+        self._attempts.add(backend, model, step.outcome)
+        self._prompt_tokens.add(backend, model, amount=step.prompt_tokens)
+        self._tokens.add(backend, model, amount=step.tokens)
+        self._discarded.add(backend, model, amount=step.discarded_tokens)
+        self._first_token.observe(backend, model, seconds=step.first_token_seconds)
+        self._pace.observe(backend, model, seconds=step.token_seconds)
+        self._duration.observe(backend, model, seconds=step.seconds)
+        if step.trip:
+            self._trips.add(backend, model, step.trip.kind)
+        if step.method:
+            self.rescues.add(model, step.method, step.outcome if step.outcome in ("ok", "cancelled") else "failed")
+
+    def render(self, levels: Levels) -> bytes:
+        return generate_latest(_Page(self._registry, levels))
+
+    def _counter(self, name: str, meaning: str, subject: Labels = _REPLICA) -> _Family:
+        values = LABEL_VALUES.get(name, {})
+        metric = Counter(f"gateway_{name}", meaning, (*subject, *values), registry=self._registry)
+        return self._keep(subject, _Family(metric, values.values()))
+
+    def _histogram(
+        self, name: str, meaning: str, subject: Labels = _REPLICA, buckets: Sequence[float] = _SECONDS
+    ) -> _Family:
+        metric = Histogram(f"gateway_{name}_seconds", meaning, subject, buckets=buckets, registry=self._registry)
+        return self._keep(subject, _Family(metric, ()))
+
+    def _keep(self, subject: Labels, family: _Family) -> _Family:
+        self._families.setdefault(subject, []).append(family)
+        return family
+
+
+class _Page:
+    def __init__(self, registry: CollectorRegistry, levels: Levels) -> None:
+        self._registry = registry
+        self._levels = levels
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self._registry.collect():
+            # These would double the page, and the library's switch for them is global.
+            metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
+            yield metric
+        for name, (meaning, label_names) in GAUGES.items():
+            gauge = GaugeMetricFamily(f"gateway_{name}", meaning, labels=label_names)
+            for labels, value in self._levels[name]:
+                gauge.add_metric(labels, value)
+            yield gauge

@@ -1,0 +1,116 @@
+"""Where the rest of the gateway reports what happened, once, for every kind of record."""
+
+import asyncio
+import logging
+import time
+from enum import StrEnum
+from pathlib import Path
+
+from gateway.background import Background
+from gateway.config import Config
+from gateway.failure import Cause, Failure
+from gateway.state import State
+from gateway.telemetry import captures, incidents
+from gateway.telemetry.incidents import Incident
+from gateway.telemetry.logs import fields
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.trace import Place, Step, Trace
+from gateway.telemetry.webhook import Post, Webhook
+
+MAX_WAITING_CAPTURES = 8
+
+log = logging.getLogger("gateway")
+
+
+class Change(StrEnum):
+    HEALTHY = "healthy"
+    """A backend answered for the first time."""
+    DOWN = "down"
+    RETURNED = "returned"
+    ASLEEP = "asleep"
+    AWAKE = "awake"
+    DRAINING = "draining"
+    RESUMED = "resumed"
+    QUARANTINED = "quarantined"
+    READMITTED = "readmitted"
+
+
+_ANNOUNCED = (Change.DOWN, Change.RETURNED, Change.QUARANTINED, Change.READMITTED)
+# These say nothing against a replica. Listing them would let any client push real evidence off the list.
+_UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED)
+
+
+class Telemetry:
+    def __init__(self, config: Config, state: State, post: Post) -> None:
+        self.config = config
+        self.metrics = Metrics()
+        self._state = state
+        self._background = Background()
+        self._webhook = Webhook(post, state, self._background)
+        self._saving = asyncio.Lock()
+        self._waiting_captures = 0
+
+    async def close(self) -> None:
+        await self._background.close(grace=1)
+
+    def attempt_ended(self, trace: Trace, step: Step, evidence: captures.Evidence | None = None) -> None:
+        trace.steps.append(step)
+        self.metrics.count_attempt(step)
+        if step.trip or (step.failure and step.failure.cause not in _UNREMARKABLE):
+            incident = self._file(incidents.of_step(step, trace.id, self.config.incidents.excerpts), trace)
+            folder = self.config.incidents.capture_dir
+            if evidence and folder and self._waiting_captures < MAX_WAITING_CAPTURES:
+                self._waiting_captures += 1
+                self._background.spawn(self._capture(folder, dict(incident), evidence))
+        if step.method and step.failure is None:
+            how = "carried on the answer" if step.method == "continue" else "answered afresh"
+            message = f"{how} after {trace.steps[-2].place.backend} failed"
+            self._file(incidents.incident("rescue", step.place, message, request_id=trace.id), trace)
+
+    def request_ended(self, trace: Trace, failure: Failure | None) -> None:
+        outcome = trace.outcome(failure)
+        self.metrics.requests.add(trace.model, trace.route, outcome)
+        for incident in trace.incidents:
+            self._state.write_entry(incident | {"outcome": outcome})
+        troubled = trace.incidents or (failure and failure.status >= 500)
+        if not troubled and not log.isEnabledFor(logging.INFO):
+            return
+        details = fields(
+            request_id=trace.id,
+            route=trace.route,
+            model=trace.model,
+            key=trace.key,
+            outcome=outcome,
+            code=failure and failure.cause.code,
+            attempts=trace.attempts,
+            tried=",".join([f"{step.place.backend}:{step.outcome}" for step in trace.steps]),
+            observed=next((step.trip.kind for step in trace.steps if step.trip and not step.failure), None),
+            tokens=sum([step.tokens - step.discarded_tokens for step in trace.steps]),
+            seconds=round(time.monotonic() - trace.started, 3),
+        )
+        log.log(logging.WARNING if troubled else logging.INFO, "request", extra=details)
+
+    def canary_failed(self, step: Step) -> None:
+        incident = incidents.of_step(step, None, self.config.incidents.excerpts)
+        self._file(incident | {"kind": "canary", "message": f"a canary {incident['message']}"})
+
+    def changed(self, change: Change, place: Place, reason: str) -> None:
+        incident = self._file(incidents.incident(change.value, place, reason))
+        level = logging.WARNING if change in (Change.DOWN, Change.QUARANTINED) else logging.INFO
+        log.log(level, change.value, extra=fields(backend=place.backend, model=place.model, reason=reason))
+        if change in _ANNOUNCED and (url := self.config.webhook.url):
+            self._webhook.announce(url.get_secret_value(), incident)
+
+    def _file(self, incident: Incident, trace: Trace | None = None) -> Incident:
+        incident["gateway"] = self._state.gateway_id
+        self._state.write_entry(incident)
+        if trace:
+            trace.incidents.append(incident)
+        return incident
+
+    async def _capture(self, folder: Path, incident: Incident, evidence: captures.Evidence) -> None:
+        try:
+            async with self._saving:
+                await asyncio.to_thread(captures.save, folder, incident, evidence)
+        finally:
+            self._waiting_captures -= 1

@@ -1,0 +1,69 @@
+"""What is known of one request, for the record."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gateway.failure import Cause, Failure
+from gateway.guard import Trip
+
+OUTCOMES = ("ok", "rescued", "truncated", "degenerate", "failed", "unavailable", "busy", "client_error", "cancelled")
+UNKNOWN_MODEL = "unknown"
+
+
+class Place(NamedTuple):
+    """A replica, under the model name that led to it."""
+
+    backend: str
+    engine: str
+    version: str | None
+    model: str | None = None
+    served_as: str | None = None
+
+
+@dataclass(slots=True)
+class Step:
+    """One attempt, once it has ended."""
+
+    place: Place
+    method: str | None
+    """How it tried to rescue the answer: retry or continue. None for a first attempt."""
+    failure: Failure | None
+    trip: Trip | None
+    """With no failure, the guard was only observing."""
+    seconds: float
+    first_token_seconds: float | None
+    token_seconds: float | None
+    prompt_tokens: int
+    tokens: int
+    discarded_tokens: int
+
+    @property
+    def outcome(self) -> str:
+        return self.failure.cause.label if self.failure else "ok"
+
+
+@dataclass(slots=True)
+class Trace:
+    id: str
+    route: str
+    started: float = field(default_factory=time.monotonic)
+    key: str = ""
+    """The name of the client's key."""
+    model: str = UNKNOWN_MODEL
+    """Set only once the name is known to be a real one, so a client's text never reaches a label or the log."""
+    backend: str | None = None
+    attempts: int = 0
+    steps: list[Step] = field(default_factory=list)
+    incidents: list[dict[str, Any]] = field(default_factory=list)
+    truncated: bool = False
+
+    def outcome(self, failure: Failure | None) -> str:
+        if failure is None:
+            return "truncated" if self.truncated else "rescued" if self.attempts > 1 else "ok"
+        if failure.cause is Cause.CANCELLED:
+            return "cancelled"
+        if failure.cause.code == "degenerate_output":
+            return "degenerate"
+        general = "failed" if failure.status >= 500 else "client_error"
+        return {429: "busy", 503: "unavailable"}.get(failure.status, general)

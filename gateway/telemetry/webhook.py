@@ -1,0 +1,100 @@
+"""Tells an operator's script that a replica or backend has left rotation, or come back."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import orjson
+from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_exponential
+
+from gateway.background import Background
+from gateway.state import State
+from gateway.telemetry.incidents import Incident
+
+BURST = 4
+REFILL_SECONDS = 60
+SEND_SECONDS = 10
+MEMORY_SECONDS = 3600
+MAX_SUBJECTS = 4096
+
+Post = Callable[[str, bytes], Awaitable[int]]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Allowance:
+    """A burst of messages, then one a minute."""
+
+    paid_until: float = float("-inf")
+
+    def delay(self, now: float) -> float:
+        return max(self.paid_until - (BURST - 1) * REFILL_SECONDS - now, 0)
+
+    def spend(self, now: float) -> None:
+        self.paid_until = max(self.paid_until, now) + REFILL_SECONDS
+
+
+@dataclass(slots=True)
+class _Subject:
+    allowance: Allowance = field(default_factory=Allowance)
+    unsent: list[tuple[str, Incident]] = field(default_factory=list)
+    sending: bool = False
+
+
+class Webhook:
+    """While a subject must wait its turn only its latest change is kept, so the receiver ends up with the truth."""
+
+    def __init__(self, post: Post, state: State, background: Background) -> None:
+        self._post = post
+        self._state = state
+        self._background = background
+        self._subjects: dict[tuple[str, str | None], _Subject] = {}
+
+    def announce(self, url: str, incident: Incident) -> None:
+        name = incident["backend"], incident["served_as"]
+        if name not in self._subjects and len(self._subjects) >= MAX_SUBJECTS:
+            del self._subjects[next(iter(self._subjects))]
+        subject = self._subjects.setdefault(name, _Subject())
+        subject.unsent = [*subject.unsent[1 - BURST :], (url, incident)]
+        if not subject.sending:
+            subject.sending = True
+            self._background.spawn(self._deliver(subject))
+
+    async def _deliver(self, subject: _Subject) -> None:
+        while subject.unsent:
+            if delay := subject.allowance.delay(time.monotonic()):
+                await asyncio.sleep(delay)
+                del subject.unsent[:-1]
+            url, incident = subject.unsent.pop(0)
+            # Other gateways see the same change; whoever marks it first sends it.
+            name = f"webhook:{incident['backend']}:{incident['served_as']}"
+            if await self._state.mark(name, incident["kind"], MEMORY_SECONDS):
+                subject.allowance.spend(time.monotonic())
+                await self._send(url, incident)
+        subject.sending = False
+
+    async def _send(self, url: str, incident: Incident) -> None:
+        fields = {key: incident[key] for key in ("id", "time", "backend", "engine", "version", "model", "served_as")}
+        subject = " on ".join(filter(None, (incident["model"], incident["backend"])))
+        text = f"{subject}: {incident['kind']}: {incident['message']}"
+        body = orjson.dumps({"event": incident["kind"], **fields, "reason": incident["message"], "text": text})
+        retrying = AsyncRetrying(
+            retry=retry_if_result(bool),
+            stop=stop_after_attempt(3),
+            wait=wait_exponential(),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        problem: str | None = await retrying(self._try, url, body)
+        if problem:
+            log.warning("the webhook did not take incident %s: %s", incident["id"], problem)
+
+    async def _try(self, url: str, body: bytes) -> str | None:
+        try:
+            async with asyncio.timeout(SEND_SECONDS):
+                status = await self._post(url, body)
+        except Exception as error:  # its message may hold the URL, which is often a secret
+            return type(error).__name__
+        return f"status {status}" if status >= 300 else None
