@@ -1,0 +1,145 @@
+"""What this gateway knows of one engine server, and of each model that it serves. No I/O."""
+
+import re
+import time
+from collections.abc import Sequence
+from enum import StrEnum
+
+from gateway.config import BackendConfig
+from gateway.engines import Card, detect
+from gateway.fleet.activity import Activity
+from gateway.fleet.load import Load
+from gateway.fleet.standing import Standing, Strikes
+from gateway.telemetry import Change, Place
+from gateway.upstream import Server, Target
+
+FAILURES_UNTIL_DOWN = 3
+
+# Model cards do not say what a model is for.
+_POOLING_NAME = re.compile(r"embed|rerank", re.IGNORECASE)
+
+
+class BackendState(StrEnum):
+    STARTING = "starting"
+    HEALTHY = "healthy"
+    DOWN = "down"
+    ASLEEP = "asleep"
+    DRAINING = "draining"
+
+
+class Backend:
+    def __init__(self, name: str, config: BackendConfig, address: str | None = None) -> None:
+        self.name = name
+        self.config = config
+        self.server = Server(config, address)
+        self.load = Load()
+        self.load.configure(config.max_concurrency, config.weight)
+        self.version: str | None = None
+        self.replicas: dict[str, Replica] = {}
+        """By served name. They are remembered while it is down."""
+        self.reach = BackendState.STARTING
+        self.reason = "has not answered yet"
+        self.since = time.time()
+        self.cache_lost = 0.0
+        self.drained_since: float | None = None
+        self.canaries_running = 0
+        self.timed_out = False
+        """An attempt has, and nothing has answered since."""
+        self.failures = 0
+
+    @property
+    def state(self) -> BackendState:
+        return BackendState.DRAINING if self.drained_since else self.reach
+
+    @property
+    def place(self) -> Place:
+        return Place(self.name, self.server.engine.name, self.version)
+
+    @property
+    def excused_if_slow(self) -> bool:
+        """A busy engine answers probes late."""
+        return self.load.in_flight > self.canaries_running and not self.timed_out
+
+    def is_reached_by(self, config: BackendConfig) -> bool:
+        own = self.config
+        return (own.url, own.engine, own.api_key) == (config.url, config.engine, config.api_key)
+
+    def reconfigure(self, config: BackendConfig) -> None:
+        self.config = config
+        self.load.configure(config.max_concurrency, config.weight)
+
+    def list_models(self, cards: Sequence[Card]) -> bool:
+        """True if the models, or the engine, are not those that it had."""
+        engine = self.server.engine
+        if self.config.engine == "auto" and cards:
+            self.server.engine = detect(cards)
+        before = {name: replica.card.context for name, replica in self.replicas.items()}
+        self.replicas = {card.name: self.replicas.get(card.name) or Replica(self, card) for card in cards}
+        for card in cards:
+            self.replicas[card.name].card = card
+        if before.keys().isdisjoint(self.replicas):  # another model: nothing that was measured still holds
+            self.load.forget_speed()
+            self.cache_lost = time.time() if before else self.cache_lost
+        return engine is not self.server.engine or before != {card.name: card.context for card in cards}
+
+    def probe_passed(self, asleep: bool, now: float) -> Change | None:
+        self.failures, self.timed_out = 0, False
+        was, reach = self.reach, BackendState.ASLEEP if asleep else BackendState.HEALTHY
+        if reach is was:
+            return None
+        self.reach, self.since = reach, now
+        if asleep:
+            self.reason, self.cache_lost = "reports that it is asleep", now
+            return Change.ASLEEP
+        self.reason = "answers its probes"
+        self.load.begin_trial(now)
+        return {BackendState.DOWN: Change.RETURNED, BackendState.ASLEEP: Change.AWAKE}.get(was, Change.HEALTHY)
+
+    def unreachable(self, reason: str, now: float) -> Change | None:
+        """A probe or a connection failed."""
+        self.failures += 1
+        if self.reach in (BackendState.STARTING, BackendState.DOWN):
+            self.reason = reason
+        if self.failures < FAILURES_UNTIL_DOWN or self.reach is BackendState.DOWN:
+            return None
+        self.reach, self.reason, self.since, self.cache_lost = BackendState.DOWN, reason, now, now
+        return Change.DOWN
+
+
+class Replica:
+    def __init__(self, backend: Backend, card: Card) -> None:
+        self.backend = backend
+        self.card = card
+        self.standing = Standing()
+        self.strikes = Strikes()
+        self.activity = Activity()
+        self.suspected = False
+        self.last_checked = time.time()
+        """When it last gave a sound answer or had canaries."""
+        self.generates: bool | None = False if _POOLING_NAME.search(card.name) else None
+        """Whether it writes text, once that is known."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.backend.name}\n{self.card.name}"
+
+    @property
+    def in_rotation(self) -> bool:
+        return self.backend.state is BackendState.HEALTHY and not self.standing.quarantined
+
+    @property
+    def target(self) -> Target:
+        return Target(self.backend.server, self.card, self.backend.load.token_seconds)
+
+    def place(self, model: str) -> Place:
+        return Place(self.backend.name, self.backend.server.engine.name, self.backend.version, model, self.card.name)
+
+    def canary_due(self, interval: float) -> float | None:
+        """When it should next have canaries, if ever."""
+        if self.standing.quarantined:
+            return self.standing.until
+        if self.suspected:
+            return 0
+        # An adapter runs on its base model's weights, and loading one for a canary would evict another.
+        routine = interval and self.generates is not False and not self.card.parent
+        return self.last_checked + interval if routine else None

@@ -1,0 +1,77 @@
+"""What clients' requests show about the replicas that served them."""
+
+import time
+from collections.abc import Mapping
+
+from gateway.failure import Cause, Failure, Trait
+from gateway.fleet.backend import Backend, Replica
+from gateway.fleet.dispatch import Lease
+from gateway.fleet.monitor import Monitor
+from gateway.fleet.need import Need, Tried
+from gateway.fleet.roster import Roster
+from gateway.fleet.standing import STRIKE_WINDOW, STRIKES
+from gateway.telemetry import Step
+from gateway.wire import Call
+
+
+class Blame:
+    def __init__(self, roster: Roster, monitors: Mapping[Backend, Monitor]) -> None:
+        self._roster = roster
+        self._monitors = monitors
+
+    def attempt_ended(self, call: Call, lease: Lease, step: Step, enforced: bool) -> None:
+        lease.replica.activity.add(time.time(), step.trip is not None)
+        if step.failure:
+            self._failed(lease.replica, step.failure, enforced)
+        else:
+            _succeeded(call, lease, step)
+
+    def request_ended(self, need: Need) -> None:
+        for tried in need.tried:
+            replica = tried.replica
+            strike = _digest(need.call) if is_strike(tried, need.tried[-1], need.call) else None
+            if not replica.standing.quarantined and replica.strikes.add(strike):
+                reason = f"it failed {STRIKES} of its last {STRIKE_WINDOW} requests, which other replicas answered"
+                benched = replica.standing.benched(reason, time.time(), need.config.health.cooldown)
+                self._roster.set_standing(replica, benched)
+
+    def _failed(self, replica: Replica, failure: Failure, enforced: bool) -> None:
+        backend = replica.backend
+        if (monitor := self._monitors.get(backend)) is None:
+            return
+        if failure.cause is Cause.STALL:
+            backend.timed_out = True
+        elif failure.cause is Cause.UNREACHABLE:
+            self._roster.reach_changed(backend, backend.unreachable(failure.message, time.time()))
+        elif failure.cause in (Cause.MISCONFIGURED, Cause.LOST):
+            monitor.alarm.set()
+        if failure.has(Trait.CANARY) and enforced:
+            replica.suspected = True
+            monitor.examiner.alarm.set()
+
+
+def is_strike(tried: Tried, last: Tried, call: Call) -> bool:
+    """Only if another replica of the model then did better: otherwise the request may be at fault."""
+    if tried.failure is None or not tried.failure.has(Trait.STRIKE) or not tried.enforced:
+        return False
+    outdone = last.failure is None and last.model == tried.model and last.replica is not tried.replica
+    return outdone and not call.steers_sampling
+
+
+def _succeeded(call: Call, lease: Lease, step: Step) -> None:
+    replica, backend, load = lease.replica, lease.replica.backend, lease.replica.backend.load
+    backend.failures, backend.timed_out = 0, False
+    load.succeeded()
+    if call.dialect.guarded:
+        replica.generates, replica.last_checked = True, time.time()
+    elif call.dialect.pooling and replica.generates is None:
+        replica.generates = False
+    if step.token_seconds:
+        load.measure_pace(step.token_seconds, (lease.others + load.total - 1) / 2)
+    if step.first_token_seconds:
+        load.measure_prefill(step.first_token_seconds, lease.uncached_tokens)
+
+
+def _digest(call: Call) -> int:
+    """A completion's prompt may be token ids, which have no text."""
+    return hash(tuple(call.turns) or str(call.body.get("prompt")))

@@ -1,0 +1,65 @@
+"""The tasks that keep watch on one backend, so that a hung one delays no other."""
+
+import asyncio
+import time
+
+from gateway.background import Background, nap
+from gateway.engines import Gauges
+from gateway.failure import Cause, Failure
+from gateway.fleet.backend import Backend, BackendState
+from gateway.fleet.examiner import Examiner
+from gateway.fleet.probe import Probe, Sighting
+from gateway.fleet.roster import Roster
+
+SECOND_LOOK_SECONDS = 1
+"""The longest wait for the next probe while a backend's state is in doubt."""
+
+
+class Monitor:
+    def __init__(self, backend: Backend, roster: Roster, probe: Probe, examiner: Examiner) -> None:
+        self.backend = backend
+        self.examiner = examiner
+        self.probed = asyncio.Event()
+        self.alarm = asyncio.Event()
+        """Set to probe now."""
+        self._roster = roster
+        self._probe = probe
+        self._tasks = Background()
+        self._tasks.spawn(self._watch())
+        self._tasks.spawn(examiner.run())
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def probe_now(self) -> None:
+        backend = self.backend
+        own = backend.load.in_flight
+        found = await self._probe.look(self._roster.config.timeouts.connect)
+        if isinstance(found, Sighting):
+            self._sighted(found, max(own, backend.load.in_flight))
+        else:
+            self._missed(found)
+        self.probed.set()
+
+    async def _watch(self) -> None:
+        backend = self.backend
+        while True:
+            await self.probe_now()
+            interval = self._roster.config.health.interval
+            in_doubt = backend.failures and backend.reach is not BackendState.DOWN
+            await nap(self.alarm, min(interval, SECOND_LOOK_SECONDS) if in_doubt else interval)
+
+    def _sighted(self, sighting: Sighting, own: int) -> None:
+        backend = self.backend
+        backend.version = sighting.version
+        if backend.list_models(sighting.cards) and self._roster.holds(backend):
+            self._roster.models_changed()
+        backend.load.read_gauges(sighting.gauges, own)
+        self._roster.reach_changed(backend, backend.probe_passed(sighting.asleep, time.time()))
+
+    def _missed(self, failure: Failure) -> None:
+        backend = self.backend
+        backend.load.read_gauges(Gauges(), 0)
+        if failure.cause is Cause.OVERLOADED or (failure.cause is Cause.STALL and backend.excused_if_slow):
+            return
+        self._roster.reach_changed(backend, backend.unreachable(failure.message, time.time()))

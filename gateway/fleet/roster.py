@@ -1,0 +1,82 @@
+"""The backends at this moment. Every change of their state passes through here, to be shared and recorded."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+
+from gateway.config import Config
+from gateway.fleet.backend import Backend, Replica
+from gateway.fleet.catalog import Catalog
+from gateway.fleet.standing import Standing
+from gateway.state import State
+from gateway.telemetry import Change, Telemetry
+
+RECORD_SECONDS = 30 * 24 * 3600
+"""How long the record of a backend that has gone is kept; it is also the longest that a drain can last."""
+
+
+class Roster:
+    def __init__(self, config: Config, state: State, telemetry: Telemetry, on_change: Callable[[], None]) -> None:
+        self.config = config
+        self.backends: dict[str, Backend] = {}
+        self.catalog = Catalog((), config)
+        self._state = state
+        self._telemetry = telemetry
+        self._on_change = on_change
+        state.on_record = self._record_changed
+
+    def replace(self, config: Config, backends: dict[str, Backend]) -> None:
+        self.config, self.backends = config, backends
+        self.models_changed()
+
+    def models_changed(self) -> None:
+        self._adopt_records()
+        models = self.catalog.models
+        replicas = {(replica.backend.name, name) for name, serving in models.items() for replica in serving}
+        self._telemetry.metrics.follow(set(self.backends), set(models), replicas)
+
+    def holds(self, backend: Backend) -> bool:
+        return self.backends.get(backend.name) is backend
+
+    def reach_changed(self, backend: Backend, change: Change | None) -> None:
+        if change:
+            self._telemetry.changed(change, backend.place, backend.reason)
+            self._refresh()
+
+    def set_draining(self, backend: Backend, draining: bool) -> None:
+        if draining != bool(backend.drained_since):
+            self._state.put(f"drain:{backend.name}", time.time() if draining else None, RECORD_SECONDS)
+            self._telemetry.changed(Change.DRAINING if draining else Change.RESUMED, backend.place, "an operator asked")
+            self._adopt_records()
+
+    def set_standing(self, replica: Replica, standing: Standing) -> None:
+        if standing == replica.standing or not self.holds(replica.backend):
+            return
+        self._state.put(f"standing:{replica.key}", asdict(standing), RECORD_SECONDS)
+        if standing.quarantined != replica.standing.quarantined:
+            change = Change.QUARANTINED if standing.quarantined else Change.READMITTED
+            self._telemetry.changed(change, replica.place(self.catalog.public_name(replica)), standing.reason)
+        self._adopt_records()
+
+    def _record_changed(self, key: str) -> None:
+        if key.startswith(("standing:", "drain:")):
+            self._adopt_records()
+
+    def _adopt_records(self) -> None:
+        """Drains and quarantines live in the state, whichever gateway decided them."""
+        for backend in self.backends.values():
+            drained_since = self._state.get(f"drain:{backend.name}")
+            if backend.drained_since and not drained_since:
+                backend.load.begin_trial(time.time())
+            backend.drained_since = drained_since
+            for replica in backend.replicas.values():
+                standing = Standing(**self._state.get(f"standing:{replica.key}") or {})
+                if standing.quarantined != replica.standing.quarantined:
+                    replica.strikes.clear()
+                    backend.load.begin_trial(time.time())
+                replica.standing = standing
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.catalog = Catalog(self.backends.values(), self.config)
+        self._on_change()

@@ -1,0 +1,160 @@
+"""The fleet as operators see it: the status document, and the gauges' present values."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from gateway.fleet.activity import STEP_SECONDS
+from gateway.fleet.backend import Backend, BackendState, Replica
+from gateway.fleet.fleet import Fleet
+from gateway.state import State
+from gateway.telemetry.incidents import Incident
+from gateway.telemetry.metrics import Labels
+from gateway.wire import Json
+
+REPORT_SECONDS = 1
+REPORT_LIFE_SECONDS = 10
+RECENT_SECONDS = 300
+
+
+def levels(fleet: Fleet) -> dict[str, list[tuple[Labels, float]]]:
+    backends, models, depth = fleet.roster.backends.values(), fleet.catalog.models, fleet.dispatcher.line.depth
+    return {
+        "backend_state": [
+            ((backend.name, backend.server.engine.name, state.value), state is backend.state)
+            for backend in backends
+            for state in BackendState
+        ],
+        "replica_quarantined": [
+            ((replica.backend.name, model), replica.standing.quarantined)
+            for model, replicas in models.items()
+            for replica in replicas
+        ],
+        "in_flight": [((backend.name,), backend.load.in_flight) for backend in backends],
+        "healthy_replicas": [((model,), _in_rotation(replicas)) for model, replicas in models.items()],
+        "queue_depth": [((model,), depth[model]) for model in models],
+    }
+
+
+async def keep_reporting(fleet: Fleet, state: State) -> None:
+    """Tell the other gateways what only this one knows."""
+    try:
+        while True:
+            state.put(f"gateway:{state.gateway_id}", _own_view(fleet, state), REPORT_LIFE_SECONDS)
+            await asyncio.sleep(REPORT_SECONDS)
+    finally:
+        state.put(f"gateway:{state.gateway_id}", None, REPORT_LIFE_SECONDS)
+
+
+def status(fleet: Fleet, state: State, incidents: Sequence[Incident]) -> Json:
+    now = time.time()
+    views = [_own_view(fleet, state), *(view for view in state.find("gateway:") if view["id"] != state.gateway_id)]
+    in_flight = sum((Counter[str](view["in_flight"]) for view in views), Counter[str]())
+    waiting = sum((Counter[str](view["waiting"]) for view in views), Counter[str]())
+    trips = Counter(
+        (found["backend"], found["served_as"])
+        for found in incidents
+        if found["onset"] is not None and found["request_id"] and now - found["time"] < RECENT_SECONDS
+    )
+    backends = [
+        _backend(backend, in_flight[backend.name])
+        | {
+            "replicas": [
+                _replica(fleet, replica, trips[backend.name, name], now) for name, replica in backend.replicas.items()
+            ]
+        }
+        for backend in fleet.roster.backends.values()
+    ]
+    models = [
+        {
+            "name": name,
+            "replicas": [{"backend": replica.backend.name, "served_as": replica.card.name} for replica in replicas],
+            "in_rotation": _in_rotation(replicas),
+            "fallbacks": fleet.roster.config.settings(name).model.fallbacks,
+            "public": name in fleet.roster.config.models,
+        }
+        for name, replicas in fleet.catalog.models.items()
+    ]
+    return {
+        "time": now,
+        "problems": _problems(fleet),
+        "backends": backends,
+        "models": models,
+        "queues": [{"model": name, "depth": waiting[name]} for name in fleet.catalog.models],
+        "gateways": views,
+    }
+
+
+def _own_view(fleet: Fleet, state: State) -> Json:
+    backends = fleet.roster.backends
+    return {
+        "id": state.gateway_id,
+        "in_flight": {name: backend.load.in_flight for name, backend in backends.items() if backend.load.in_flight},
+        "waiting": {model: depth for model, depth in fleet.dispatcher.line.depth.items() if model},
+        "unreachable": [name for name, backend in backends.items() if backend.reach is BackendState.DOWN],
+    }
+
+
+def _backend(backend: Backend, in_flight: int) -> Json:
+    load = backend.load
+    return {
+        "name": backend.name,
+        "url": backend.server.root,
+        "engine": backend.server.engine.name,
+        "version": backend.version,
+        "state": backend.state.value,
+        "reason": "an operator asked" if backend.drained_since else backend.reason,
+        "since": backend.drained_since or backend.since,
+        "in_flight": in_flight,
+        "max_concurrency": load.cap,
+        "weight": load.weight,
+        "tokens_per_second": load.token_seconds and round(1 / load.token_seconds, 1),
+    }
+
+
+def _replica(fleet: Fleet, replica: Replica, recent_trips: int, now: float) -> Json:
+    standing, backend = replica.standing, replica.backend
+    attempts, trips = replica.activity.series(now)
+    due = fleet.monitors[backend].examiner.next_canary(replica)
+    own_story = standing.quarantined or (backend.state is BackendState.HEALTHY and standing.since > backend.since)
+    described = _backend(backend, 0)
+    return {
+        "model": fleet.catalog.public_name(replica),
+        "served_as": replica.card.name,
+        "state": "quarantined" if standing.quarantined else backend.state.value,
+        "quarantined": standing.quarantined,
+        "reason": standing.reason if own_story else described["reason"],
+        "since": standing.since if own_story else described["since"],
+        "max_model_len": replica.card.context,
+        "strikes": len(replica.strikes),
+        "recent_trips": recent_trips,
+        "next_canary": None if due is None else max(due, now),
+        "activity": {"step_seconds": STEP_SECONDS, "attempts": attempts, "trips": trips},
+    }
+
+
+def _problems(fleet: Fleet) -> list[str]:
+    """Worst first. A drain or a sleep is the operator's own doing, and matters only if it leaves a model unserved."""
+    catalog, backends = fleet.catalog, fleet.roster.backends.values()
+    public = dict.fromkeys(
+        [
+            *fleet.roster.config.models,
+            *(catalog.public_name(each) for backend in backends for each in backend.replicas.values()),
+        ]
+    )
+    return [
+        *(f"{name} has no healthy replica" for name in public if not _in_rotation(catalog.models.get(name, ()))),
+        *(
+            f"{catalog.public_name(replica)} on {backend.name} is quarantined"
+            for backend in backends
+            for replica in backend.replicas.values()
+            if replica.standing.quarantined
+        ),
+        *(f"{backend.name} is {backend.state}" for backend in backends if backend.state in ("down", "starting")),
+        *(f"{host} does not resolve" for host in sorted(fleet.discovery.failing)),
+    ]
+
+
+def _in_rotation(replicas: Sequence[Replica]) -> int:
+    return sum(replica.in_rotation for replica in replicas)

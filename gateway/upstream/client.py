@@ -1,0 +1,102 @@
+"""Every call to a backend goes through here."""
+
+import errno
+import ssl
+from collections.abc import AsyncIterable, Sequence
+from socket import gaierror
+from typing import cast
+
+import aiohttp
+import httpx
+from aiohttp.http import HttpProcessingError
+from httpx_aiohttp import AiohttpTransport
+
+from gateway.failure import Cause, Failure, Refusal
+from gateway.upstream.server import Server
+
+NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, HttpProcessingError, OSError)
+
+# Engines close idle connections after five seconds, and reusing one at that moment fails.
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=2)
+_OWN_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
+_JSON = (b"content-type", b"application/json")
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+
+class _NoCookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        """A jar would grow with whatever a backend sends, and filling it is slow."""
+
+
+class Client:
+    """The default transport is aiohttp's: httpx's own pool takes twice the CPU a token and three times a request."""
+
+    def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self._http = httpx.AsyncClient(transport=transport or AiohttpTransport(limits=_LIMITS), trust_env=False)
+        self._http._cookies = _NoCookies()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def send(
+        self, server: Server, path: str, body: bytes | None, *, connect: float, headers: Headers = ()
+    ) -> httpx.Response:
+        """POST the body, or GET if there is none. The caller sets the deadline and closes the response."""
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            server.url(path),
+            headers=server.headers if body is None else [*server.headers, _JSON, *headers],
+            content=body,
+            extensions={"timeout": {"connect": connect}, "sni_hostname": server.tls_name},
+        )
+        return await self._http.send(request, stream=True)
+
+    async def fetch(
+        self, server: Server, path: str, body: bytes | None = None, *, connect: float, limit: int
+    ) -> tuple[int, bytes]:
+        response = await self.send(server, path, body, connect=connect)
+        try:
+            return response.status_code, await read_whole(response, limit)
+        finally:
+            await response.aclose()
+
+    async def notify(self, url: str, body: bytes) -> int:
+        """POST to something that is not a backend, and give the status."""
+        async with self._http.stream("POST", url, content=body, headers=[_JSON]) as response:
+            return response.status_code
+
+
+def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
+    """The body as it arrives, without the decoding layers that would be paid for on every token."""
+    return cast(httpx.AsyncByteStream, response.stream)
+
+
+async def read_whole(response: httpx.Response, limit: int) -> bytes:
+    chunks, size = [], 0
+    async for chunk in chunks_of(response):
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > limit:
+            raise Refusal(Cause.BAD_RESPONSE, f"sent a body of more than {limit // 2**20} MB")
+    return b"".join(chunks)
+
+
+def connection_failure(error: BaseException) -> Failure:
+    """The libraries' own messages hold addresses and raw bytes, so they are not passed on."""
+    causes = [error]
+    while len(causes) < 8 and (cause := causes[-1].__cause__):
+        causes.append(cause)
+    numbers = {cause.errno for cause in causes if isinstance(cause, OSError)}
+    if numbers & _OWN_SHORTAGES:
+        return Failure(Cause.OVERLOADED, "was not asked, because the gateway has run out of file descriptors or memory")
+    for kinds, words in (
+        (gaierror, "has a host name that does not resolve"),
+        (ssl.SSLError, "failed the TLS handshake"),
+        ((TimeoutError, httpx.TimeoutException), "did not accept the connection in time"),
+        (HttpProcessingError, "does not speak HTTP"),
+    ):
+        if any(isinstance(cause, kinds) for cause in causes):
+            return Failure(Cause.UNREACHABLE, words)
+    refused = errno.ECONNREFUSED in numbers
+    return Failure(Cause.UNREACHABLE, "refused the connection" if refused else "dropped the connection")
