@@ -1,0 +1,84 @@
+"""The routes under /admin."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import JSONResponse
+
+from gateway.api import keys
+from gateway.api.service import Service
+from gateway.failure import Cause, Refusal
+from gateway.fleet import Backend, status
+from gateway.fleet.backend import BackendState
+from gateway.fleet.standing import Result
+from gateway.state.local import MAX_ENTRIES
+from gateway.telemetry.incidents import matching
+from gateway.wire import Json
+
+_NO_STORE = {"cache-control": "no-store"}
+
+
+def admin_routes(service: Service) -> APIRouter:
+    fleet, own_version = service.fleet, version("llm-gateway")
+
+    async def require_admin(request: Request) -> None:
+        # Under a server that it did not start, the gateway knows only which address this connection came in on.
+        on_loopback = not service.exposed and keys.is_loopback((request.scope.get("server") or ("",))[0])
+        keys.require_admin(dict(request.scope["headers"]), service.config.auth, on_loopback)
+
+    def named(name: str) -> Backend:
+        if name not in fleet.roster.backends:
+            raise Refusal(Cause.NOT_FOUND, f"There is no backend {name[:200]!r}; GET /admin/status lists them.")
+        return fleet.roster.backends[name]
+
+    async def set_draining(backend: Backend, draining: bool) -> Json:
+        fleet.roster.set_draining(backend, draining)
+        await service.state.sync()
+        return {"backend": backend.name, "state": backend.state, "in_flight": backend.load.in_flight}
+
+    router = APIRouter(prefix="/admin", dependencies=[Depends(require_admin)])
+
+    @router.get("/status")
+    async def get_status() -> JSONResponse:
+        document = status.status(fleet, service.state, await service.state.entries())
+        problems, reload = document["problems"], service.last_reload
+        if reload and reload.error:
+            problems.append("the config file was refused")
+        if service.state.mode == "degraded":
+            problems.append("Redis is not answering")
+        own = {"version": own_version, "ok": not problems, "shared_state": service.state.mode}
+        return JSONResponse(
+            own | document | {"reload": reload and asdict(reload) | {"ok": not reload.error}}, headers=_NO_STORE
+        )
+
+    @router.get("/incidents")
+    async def get_incidents(
+        backend: str | None = None, model: str | None = None, request_id: str | None = None, limit: int = MAX_ENTRIES
+    ) -> JSONResponse:
+        found = matching(await service.state.entries(), backend, model, request_id)
+        return JSONResponse({"incidents": found[: max(limit, 0)]}, headers=_NO_STORE)
+
+    @router.post("/backends/{name:path}/drain")
+    async def drain(name: str) -> Json:
+        return await set_draining(named(name), draining=True)
+
+    @router.post("/backends/{name:path}/resume")
+    async def resume(name: str) -> Json:
+        return await set_draining(named(name), draining=False)
+
+    @router.post("/backends/{name:path}/check")
+    async def check(name: str) -> Json:
+        backend = named(name)
+        monitor = fleet.monitors[backend]
+        await monitor.probe_now()
+        reachable, replicas = backend.reach is BackendState.HEALTHY and not backend.failures, []
+        for replica in [each for each in backend.replicas.values() if reachable and each.generates is not False]:
+            result, reason = await monitor.examiner.examine(replica, on_demand=True)
+            if replica.generates is not False:  # a canary is how an embedding model is first told apart
+                verdict = {"result": result, "reason": reason, "quarantined": replica.standing.quarantined}
+                replicas.append({"served_as": replica.card.name} | verdict)
+        passed = reachable and all(replica["result"] is Result.PASSED for replica in replicas)
+        return {"backend": name, "ok": passed, "state": backend.state, "replicas": replicas}
+
+    return router

@@ -1,0 +1,60 @@
+"""Reads a request's body, within the limits on its size, its pace, and all bodies together."""
+
+from dataclasses import dataclass
+
+from starlette.types import Receive
+
+from gateway.api.headers import Incoming
+from gateway.background import Deadline
+from gateway.config import Config
+from gateway.failure import Cause, Refusal
+
+MEGABYTE = 2**20
+MIN_BYTES_PER_SECOND = 16_384
+
+
+@dataclass(slots=True)
+class Budget:
+    used: int = 0
+
+
+class Upload:
+    """Its bytes count against the budget as they arrive, and until `release`: a retry needs the whole request."""
+
+    def __init__(self, budget: Budget, config: Config) -> None:
+        self._budget = budget
+        self._config = config
+        self._size = 0
+
+    async def read(self, headers: Incoming, receive: Receive) -> bytes:
+        declared = headers.get(b"content-length", b"")
+        self._check(int(declared[:20]) if declared.isdigit() else 0)
+        patience, chunks = self._config.timeouts.stall, []
+        try:
+            async with Deadline(patience, period=patience) as deadline:
+                while True:
+                    message = await receive()
+                    if message["type"] == "http.disconnect":
+                        raise Refusal(Cause.CANCELLED, "The client left.")
+                    chunks.append(chunk := message.get("body", b""))
+                    self._check(len(chunk))
+                    self._size += len(chunk)
+                    self._budget.used += len(chunk)
+                    if not message.get("more_body"):
+                        return b"".join(chunks)
+                    deadline.extend(len(chunk) / MIN_BYTES_PER_SECOND, at_most=patience)
+        except TimeoutError:
+            raise Refusal(Cause.SLOW_BODY, "The body arrived too slowly.") from None
+
+    def release(self) -> None:
+        self._budget.used -= self._size
+        self._size = 0
+
+    def _check(self, more: int) -> None:
+        limits = self._config.limits
+        largest = min(limits.max_body_mb, limits.max_buffered_mb)
+        if self._size + more > largest * MEGABYTE:
+            key = "max_body_mb" if largest == limits.max_body_mb else "max_buffered_mb"
+            raise Refusal(Cause.TOO_LARGE, f"The body is larger than {largest:g} MB (limits.{key}).")
+        if self._budget.used + more > limits.max_buffered_mb * MEGABYTE:
+            raise Refusal(Cause.OVERLOADED, "The gateway holds as many bodies as limits.max_buffered_mb allows.")

@@ -1,0 +1,107 @@
+"""The one path of every request that goes to an engine. It is plain ASGI, since it is paid for on every token."""
+
+import logging
+
+from starlette.types import Receive, Scope, Send
+
+from gateway.api import headers, keys
+from gateway.api.body import Upload
+from gateway.api.reply import Reply
+from gateway.api.service import Service
+from gateway.config import ClientKey
+from gateway.failure import Cause, Failure, Refusal
+from gateway.relay import Request
+from gateway.state import Slot
+from gateway.telemetry import Trace
+from gateway.telemetry.logs import fields
+from gateway.wire import Call, Dialect, Json
+from gateway.wire.call import parse_body
+
+_STORED_ELSEWHERE = (
+    "`previous_response_id` refers to one engine's memory, and this model has several replicas. "
+    "Leave it out, and send the whole conversation in `input`."
+)
+
+log = logging.getLogger(__name__)
+
+
+class Endpoint:
+    def __init__(self, service: Service, dialect: Dialect) -> None:
+        self._service = service
+        self._dialect = dialect
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await _Exchange(self._service, self._dialect, scope, receive, send).run()
+
+
+class _Exchange:
+    def __init__(self, service: Service, dialect: Dialect, scope: Scope, receive: Receive, send: Send) -> None:
+        self._service = service
+        self._dialect = dialect
+        self._config = service.config  # kept to the end, whatever is reloaded meanwhile
+        self._headers = dict(scope["headers"])
+        self._query = scope["query_string"]
+        self._receive = receive
+        self._trace = Trace(headers.request_id(self._headers), dialect.path)
+        self._reply = Reply(receive, send, dialect, self._trace, self._config.timeouts)
+        self._upload = Upload(service.budget, self._config)
+        self._slot: Slot | None = None
+
+    async def run(self) -> None:
+        self._service.replies.add(self._reply)
+        try:
+            await self._reply.finish(await self._conclude())
+        finally:
+            self._service.replies.discard(self._reply)
+
+    async def _conclude(self) -> bytes | Failure:
+        """All is released and recorded before the last write, so a client's next request finds it done."""
+        ending: bytes | Failure = Failure(Cause.CANCELLED, "The server stopped.")
+        try:
+            ending = await self._reply.run(self._answer())
+        except Refusal as refusal:
+            ending = refusal.failure
+        except Exception:
+            log.exception("a request failed inside the gateway", extra=fields(request_id=self._trace.id))
+            ending = Failure(Cause.INTERNAL, "The gateway failed. Its log has the details.")
+        finally:
+            self._upload.release()
+            self._service.telemetry.request_ended(self._trace, ending if isinstance(ending, Failure) else None)
+            if self._slot:
+                await self._service.state.release(self._slot)
+        return ending.naming(self._trace.id) if isinstance(ending, Failure) else ending
+
+    async def _answer(self) -> bytes:
+        if self._service.closing:
+            raise Refusal(Cause.SHUTTING_DOWN, "This gateway is shutting down. Try again.")
+        self._trace.key, key = keys.client_of(self._headers, self._config.auth)
+        call = self._read_call(parse_body(await self._upload.read(self._headers, self._receive)), key)
+        if key and key.max_concurrency:
+            self._slot = await self._service.state.take(f"key:{self._trace.key}", key.max_concurrency)
+            if self._slot is None:
+                raise Refusal(Cause.KEY_BUSY, f"This key may have {key.max_concurrency} requests at once.")
+        request = Request(
+            self._dialect.answer(call),
+            self._config,
+            self._trace,
+            key,
+            headers.guard_mode(self._headers, call.settings.guard),
+            headers.forwarded(self._headers, self._trace.id),
+            headers.forwarded_query(self._query),
+        )
+        self._reply.watch(request.answer)
+        return await self._service.relay.run(request, self._reply.emit)
+
+    def _read_call(self, body: Json, key: ClientKey | None) -> Call:
+        catalog = self._service.fleet.catalog
+        catalog.require(body["model"], key)
+        if adapter := body.get("lora_path"):
+            if not isinstance(adapter, str):
+                raise Refusal(Cause.INVALID_REQUEST, "`lora_path` must be one adapter's name.", "lora_path")
+            catalog.require(adapter, key, "lora_path")
+            body["model"] = adapter
+        model = self._trace.model = body["model"]
+        call = self._dialect.read(body, self._config.settings(model))
+        if self._dialect.uses_stored_state(call) and len(catalog.models[model]) > 1:
+            raise Refusal(Cause.INVALID_REQUEST, _STORED_ELSEWHERE, "previous_response_id")
+        return call

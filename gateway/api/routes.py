@@ -1,0 +1,109 @@
+"""The exact list of routes. Engines keep admin routes under /v1 too, so nothing passes by its prefix."""
+
+import asyncio
+import re
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.exceptions import HTTPException
+from starlette.types import Lifespan
+
+from gateway.api import headers, keys, ui
+from gateway.api.admin import admin_routes
+from gateway.api.cors import Cors
+from gateway.api.endpoint import Endpoint
+from gateway.api.service import Service
+from gateway.failure import Cause, Failure, Refusal
+from gateway.fleet import status
+from gateway.wire import DIALECTS, Json, errors
+
+
+def build_app(service: Service, lifespan: Lifespan[FastAPI]) -> FastAPI:
+    app = FastAPI(title="llm-gateway", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    for path, dialect in DIALECTS.items():
+        app.router.add_route(path, Endpoint(service, dialect), methods=["POST"])  # type: ignore[arg-type]
+    _add_own_routes(app, service)
+    app.include_router(admin_routes(service))
+    app.add_middleware(Cors, service=service)
+    for kind in (Refusal, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+def _add_own_routes(app: FastAPI, service: Service) -> None:
+    page, page_headers = ui.page()
+
+    @app.get("/v1/models")
+    async def list_models(request: Request) -> Response:
+        _, key = keys.client_of(dict(request.scope["headers"]), service.config.auth)
+        catalog = service.fleet.catalog
+        cards = [catalog.card(name) for name in catalog.models if key is None or key.allows(name)]
+        return _json(request, {"object": "list", "data": cards})
+
+    @app.get("/v1/models/{name:path}")
+    async def get_model(request: Request, name: str) -> Response:
+        _, key = keys.client_of(dict(request.scope["headers"]), service.config.auth)
+        catalog = service.fleet.catalog
+        # Clients and proxies merge the two slashes of /v1/models//models/grok-2.
+        name = f"/{name}" if name not in catalog.models and f"/{name}" in catalog.models else name
+        catalog.require(name, key)
+        return _json(request, catalog.card(name))
+
+    @app.api_route("/health", methods=["GET", "HEAD"])
+    async def health(request: Request) -> Response:
+        return _json(request, {"status": "ok"})
+
+    @app.api_route("/ready", methods=["GET", "HEAD"])
+    async def ready(request: Request) -> Response:
+        if service.closing or not service.started:
+            raise Refusal(Cause.SHUTTING_DOWN, f"This gateway is {'shutting down' if service.closing else 'starting'}.")
+        return _json(request, {"status": "ready"})
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        reload, mode = service.last_reload, service.state.mode
+        levels = status.levels(service.fleet)
+        levels["config_stale"] = [((), bool(reload and reload.error))]
+        levels["shared_state_up"] = [] if mode == "local" else [((), mode == "shared")]
+        # A large fleet's page takes long enough to write that streams would notice.
+        text = await asyncio.to_thread(service.telemetry.metrics.render, levels)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/ui")
+    async def status_page() -> Response:
+        return Response(page, media_type="text/html", headers=page_headers)
+
+
+def _json(request: Request, body: Json, status_code: int = 200) -> Response:
+    return JSONResponse(body, status_code, {"x-request-id": headers.request_id(dict(request.scope["headers"]))})
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
+    if isinstance(error, Refusal):
+        failure = error.failure
+    elif isinstance(error, RequestValidationError):
+        failure = Failure(
+            Cause.INVALID_REQUEST, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        )
+    else:
+        failure = Failure(Cause.NOT_FOUND, no_such_route(request.method, path))
+    shape = errors.anthropic_shape if "/messages" in path else errors.openai_shape
+    response = _json(request, shape(failure), failure.status)
+    response.raw_headers += headers.for_failure(failure)
+    return response
+
+
+def no_such_route(method: str, path: str) -> str:
+    routes = {"/v1/models": "GET"} | dict.fromkeys(DIALECTS, "POST")
+    said = f"There is no route {method} {path[:200]}."
+    tidy = re.sub(r"/+", "/", path).rstrip("/")
+    if tidy in routes:
+        return f"{said} Use {routes[tidy]} {tidy}."
+    if f"/v1{tidy}" in routes:
+        return f"{said} Add /v1 to the end of the client's base URL: the route is /v1{tidy}."
+    if tidy.removeprefix("/v1") in routes:
+        return f"{said} Remove /v1 from the end of the client's base URL: the route is {tidy.removeprefix('/v1')}."
+    return f"{said} The routes for clients are {', '.join(routes)}. The status page is /ui."

@@ -1,0 +1,86 @@
+"""Builds the parts and joins them, and swaps in a new config on reload."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import httpx
+from fastapi import FastAPI
+
+from gateway.api import Reload, Service, build_app
+from gateway.background import Background
+from gateway.config import Config, ConfigError
+from gateway.failure import Cause, Failure
+from gateway.fleet import Fleet, status
+from gateway.relay import Relay
+from gateway.state import state_for
+from gateway.telemetry import Telemetry
+from gateway.telemetry.logs import fields
+from gateway.upstream import Client
+
+LAST_WORDS_SECONDS = 2
+"""How long requests that are cut at shutdown get to stop their engines and send their error."""
+
+log = logging.getLogger("gateway")
+
+
+def create_app(config: Config, *, transport: httpx.AsyncBaseTransport | None = None) -> FastAPI:
+    """The gateway as an ASGI app, which needs its lifespan run. `transport` carries every call to a backend."""
+    return Gateway(config, transport).app
+
+
+class Gateway:
+    def __init__(self, config: Config, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self._client = client = Client(transport)
+        state = state_for(config)
+        telemetry = Telemetry(config, state, client.notify)
+        fleet = Fleet(config, client, state, telemetry)
+        self.service = Service(config, fleet, Relay(fleet, client, telemetry), state, telemetry)
+        self.app = build_app(self.service, self._lifespan)
+
+    async def reload(self, load: Callable[[], Config]) -> None:
+        """If the new config cannot be used, the old one stays."""
+        service = self.service
+        try:
+            config = await asyncio.to_thread(load)
+            if config.redis != service.config.redis:
+                raise ConfigError("redis.url: cannot change while the gateway runs; restart it, or put the value back")
+        except ConfigError as error:
+            service.last_reload = Reload(time.time(), str(error))
+            service.telemetry.metrics.reloads.add("failed")
+            log.error("the config was not reloaded; the old one stays", extra=fields(reason=str(error)))
+            return
+        await service.fleet.apply(config)
+        service.config = service.telemetry.config = config
+        service.last_reload = Reload(time.time())
+        service.telemetry.metrics.reloads.add("ok")
+        log.info("the config was reloaded", extra=fields(backends=len(service.fleet.roster.backends)))
+
+    async def drain(self) -> None:
+        """Refuse new work, and give what is running `timeouts.shutdown` to end."""
+        service = self.service
+        service.closing = True
+        log.info("shutting down", extra=fields(requests=len(service.replies)))
+        await self._until_idle(service.config.timeouts.shutdown)
+        for reply in service.replies:
+            reply.interrupt(Failure(Cause.SHUTTING_DOWN, "The gateway shut down before the answer was whole."))
+        await self._until_idle(LAST_WORDS_SECONDS)
+
+    async def _until_idle(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.service.replies and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+    @asynccontextmanager
+    async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
+        service, tasks = self.service, Background()
+        async with AsyncExitStack() as stack:
+            for part in (self._client, service.state, service.telemetry, service.fleet, tasks):
+                stack.push_async_callback(part.close)
+            await service.state.start()
+            await service.fleet.start()
+            tasks.spawn(status.keep_reporting(service.fleet, service.state))
+            service.started = True
+            yield

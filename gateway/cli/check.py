@@ -1,0 +1,124 @@
+"""llm-gateway check."""
+
+import argparse
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+from gateway.cli import source
+from gateway.cli.source import Source
+from gateway.cli.terminal import Problem, table
+from gateway.config import Config, ConfigError
+from gateway.failure import Cause, Failure, Trait
+from gateway.fleet import Backend, Replica
+from gateway.fleet.canary import Canary, examine, run_canary
+from gateway.fleet.catalog import Catalog
+from gateway.fleet.discovery import Discovery
+from gateway.fleet.probe import Probe
+from gateway.fleet.standing import Result
+from gateway.state import state_for
+from gateway.text import printable
+from gateway.upstream import Client
+
+PATIENCE_SECONDS = 60
+"""The longest wait for a canary's first token. A person is waiting."""
+
+
+@dataclass
+class Report:
+    rows: list[tuple[object, ...]] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source.add_arguments(parser)
+    parser.add_argument("--offline", action="store_true", help="only validate the config")
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        config = Source(args.config, args.backend).load()
+        state_for(config)
+    except ConfigError as error:
+        raise Problem(str(error), exit_code=2) from None
+    print("The config is valid.", flush=True)
+    if args.offline:
+        return 0
+    report = asyncio.run(_check_fleet(config))
+    heading = ("BACKEND", "REACHED", "KEY", "ENGINE", "VERSION", "SERVES", "CONTEXT", "TOK/S", "CANARY")
+    print(f"\n{table(heading, report.rows)}\n")
+    print("\n".join(f"FAIL  {printable(problem)}" for problem in report.problems) or "All checks passed.")
+    return 1 if report.problems else 0
+
+
+async def _check_fleet(config: Config) -> Report:
+    client, discovery, state = Client(), Discovery(), state_for(config)
+    try:
+        await asyncio.gather(discovery.look_up(config), state.start())
+        backends = [Backend(name, *wanted) for name, wanted in discovery.wanted(config).items()]
+        reports = await asyncio.gather(*(_check_backend(client, backend, config) for backend in backends))
+    finally:
+        await asyncio.gather(client.close(), state.close())
+    problems = [problem for report in reports for problem in report.problems]
+    problems += [
+        f"{host} does not resolve; check its spelling, and that its Service has pods" for host in discovery.failing
+    ]
+    problems += _naming_mistakes(config, Catalog(backends, config))
+    if state.mode == "degraded":
+        problems.append("Redis is not answering; check redis.url")
+    return Report([row for report in reports for row in report.rows], problems)
+
+
+async def _check_backend(client: Client, backend: Backend, config: Config) -> Report:
+    found = await Probe(client, backend).look(config.timeouts.connect)
+    if isinstance(found, Failure):
+        reached = found.cause not in (Cause.UNREACHABLE, Cause.STALL)
+        row = (backend.name, "yes" if reached else "no", "refused" if found.cause is Cause.MISCONFIGURED else None)
+        advice = "" if reached else "; check the host and port, and that the engine has finished loading"
+        return Report([(*row, *[None] * 6)], [f"{backend.name} at {backend.server.root} {found.message}{advice}"])
+    backend.list_models(found.cards)
+    key = "accepted" if backend.config.api_key else "none"
+    about = (backend.name, "yes", key, backend.server.engine.name, found.version)
+    if found.asleep or not found.cards:
+        trouble = "is asleep; wake it" if found.asleep else "lists no models; load one"
+        return Report([(*about, ", ".join(backend.replicas), None, None, None)], [f"{backend.name} {trouble}"])
+    report = Report()
+    for name, replica in backend.replicas.items():
+        verdict, canary = await _canaries(client, replica, config)
+        pace = canary and canary.attempt.token_seconds
+        report.rows.append((*about, name, replica.card.context, pace and f"{1 / pace:.0f}", verdict))
+        if canary and (failure := canary.attempt.failure) and not canary.refused and not failure.has(Trait.RESAMPLE):
+            advice = "; restart its engine" if verdict == Result.FAILED else ""
+            report.problems.append(f"{name} on {backend.name} {failure.message}{advice}")
+    return report
+
+
+async def _canaries(client: Client, replica: Replica, config: Config) -> tuple[str, Canary | None]:
+    if replica.generates is False:
+        return "skipped", None
+    settings = config.settings(Catalog((), config).public_name(replica))
+    patience = min(settings.timeouts.first_token, PATIENCE_SECONDS)
+    settings = replace(settings, timeouts=settings.timeouts.model_copy(update={"first_token": patience}))
+    verdict, last = await examine(replica.standing, lambda: run_canary(client, replica.target, settings))
+    return "skipped" if last.refused else verdict, last
+
+
+def _naming_mistakes(config: Config, catalog: Catalog) -> Iterator[str]:
+    served = sorted({replica.card.name for replicas in catalog.models.values() for replica in replicas})
+
+    def advice(name: str) -> str:
+        close = get_close_matches(name, served, n=1)
+        return f"did you mean {close[0]}?" if close else f"the served names are: {', '.join(served) or 'none'}"
+
+    for name, model in config.models.items():
+        for alias in model.served_as or [name]:
+            if alias not in served:
+                yield f"models.{name}.served_as: no backend that answered serves {alias}; {advice(alias)}"
+        for fallback in model.fallbacks:
+            if fallback not in catalog.models:
+                yield f"models.{name}.fallbacks: there is no model {fallback}; {advice(fallback)}"
+    for name, key in config.auth.keys.items():
+        for allowed in key.models or ():
+            if allowed not in catalog.models:
+                yield f"auth.keys.{name}.models: there is no model {allowed}; {advice(allowed)}"

@@ -1,0 +1,158 @@
+"""llm-gateway demo."""
+
+import argparse
+import asyncio
+import itertools
+import logging
+import random
+import socket
+import textwrap
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, suppress
+
+import httpx
+import orjson
+import uvloop
+
+from gateway.app import Gateway
+from gateway.background import Background
+from gateway.cli import server
+from gateway.config import Config
+from gateway.simulator import Drop, Fault, Flood, Loop, Salad, SimulatedEngine, right_answer
+
+MODEL = "demo"
+QUESTION = "Tell me about the harbour."
+BAD = "arc"
+COOLDOWN_SECONDS = 3
+SPELL_SECONDS = 20
+"""How long the bad engine stays sound, and then broken, once the tour is over."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=server.port_number, default=8080, help="default: %(default)s")
+
+
+def run(args: argparse.Namespace) -> int:
+    logging.getLogger("gateway").setLevel(logging.ERROR)  # the tour tells the story itself
+    with server.listen("127.0.0.1", args.port) as listener:
+        uvloop.run(_demo(listener))
+    return 0
+
+
+async def _demo(listener: socket.socket) -> None:
+    stopping, tasks = server.stop_signal(), Background()
+    engines = {
+        BAD: SimulatedEngine("vllm", ["/llm/models/demo"], tokens_per_second=60),
+        "spark-1": SimulatedEngine("sglang", [MODEL], tokens_per_second=55),
+        "spark-2": SimulatedEngine("vllm", [MODEL], tokens_per_second=55),
+    }
+    async with AsyncExitStack() as stack:
+        for engine in engines.values():
+            await stack.enter_async_context(engine)
+        config = {
+            "backends": {name: {"url": engine.url, "max_concurrency": 4} for name, engine in engines.items()},
+            "models": {MODEL: {"served_as": ["/llm/models/demo"]}},
+            "health": {"cooldown": COOLDOWN_SECONDS},
+            "timeouts": {"shutdown": 2},
+        }
+        gateway = Gateway(Config.model_validate(config))
+        await stack.enter_async_context(server.serving(gateway, listener))
+        http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=60))
+        tasks.spawn(_Tour(gateway, server.url_of(listener), engines[BAD], http, tasks).run())
+        await stopping.wait()
+        await tasks.close()
+
+
+class _Tour:
+    def __init__(
+        self, gateway: Gateway, url: str, bad: SimulatedEngine, http: httpx.AsyncClient, tasks: Background
+    ) -> None:
+        self._service = gateway.service
+        self._url = url
+        self._bad = bad
+        self._http = http
+        self._tasks = tasks
+
+    async def run(self) -> None:
+        replica = self._service.fleet.roster.backends[BAD].replicas[self._bad.models[0]]
+        _say(f"Three simulated engines serve the model {MODEL!r}. Their answers are made-up prose.")
+        _say(f"Watch them at {self._url}/ui")
+        self._bad.fail(Flood(at=20), times=None)
+        health = (await self._http.get(f"{self._bad.url}/health")).status_code
+        _say(f"\n1. {BAD} has gone bad, yet its /health says {health}. Asked directly, it answers:\n")
+        await self._show(self._bad.url, self._bad.models[0])
+
+        _say("\n2. The same question through the gateway:\n")
+        text = await self._show(self._url, MODEL)
+        _say("")
+        for incident in reversed(await self._service.state.entries()):
+            if incident["request_id"]:
+                _say(f"   - {incident['backend']} {incident['message']}")
+        _say(f"   - the text is {'exactly' if text == right_answer(QUESTION).text else 'NOT'} a sound engine's answer")
+
+        await _until(lambda: replica.standing.quarantined)
+        _say(f"\n3. {BAD} is quarantined: {replica.standing.reason}.")
+        self._bad.heal()
+        await _until(lambda: not replica.standing.quarantined)
+        _say(f"4. Its engine was mended, and it is readmitted: {replica.standing.reason}.")
+
+        body = orjson.dumps({"model": MODEL, "messages": [{"role": "user", "content": "Hello"}]}).decode()
+        _say(
+            f"\nStill serving, with some traffic and a fault now and then. Ctrl-C stops it. Open {self._url}/ui or try:"
+        )
+        _say(f"\n  curl {self._url}/v1/chat/completions -d '{body}'\n")
+        self._tasks.spawn(self._keep_breaking())
+        await self._keep_asking()
+
+    async def _show(self, url: str, model: str) -> str:
+        text, shown = "", 0
+        async for piece in self._ask(url, model, QUESTION):
+            text += piece
+            # Words are printed once they are whole, so that wrapping never takes one back.
+            wrapped = _wrapped(text.rpartition(" ")[0])
+            print(wrapped[shown:], end="", flush=True)
+            shown = len(wrapped)
+        _say(_wrapped(text)[shown:])
+        return text
+
+    async def _ask(self, url: str, model: str, question: str) -> AsyncIterator[str]:
+        body = {"model": model, "messages": [{"role": "user", "content": question}], "stream": True, "max_tokens": 400}
+        if url != self._url:
+            body["max_tokens"] = 80
+        async with self._http.stream("POST", f"{url}/v1/chat/completions", json=body) as response:
+            async for line in response.aiter_lines():
+                for choice in orjson.loads(line[6:]).get("choices", ()) if line.startswith("data: {") else ():
+                    yield choice["delta"].get("content") or ""
+
+    async def _keep_breaking(self) -> None:
+        faults: list[Fault] = [Flood(at=20), Loop(at=30), Salad(at=0), Drop(at=25)]
+        for fault in itertools.cycle(faults):
+            await asyncio.sleep(SPELL_SECONDS)
+            self._bad.fail(fault, times=None if isinstance(fault, Flood | Salad) else 1)
+            await asyncio.sleep(SPELL_SECONDS)
+            self._bad.heal()
+
+    async def _keep_asking(self) -> None:
+        async def ask(question: str) -> None:
+            with suppress(httpx.HTTPError):
+                async for _ in self._ask(self._url, MODEL, question):
+                    pass
+
+        for number in itertools.count():
+            self._tasks.spawn(ask(f"Tell story {number} in {random.randrange(40, 160)} tokens."))
+            await asyncio.sleep(random.uniform(0.2, 1.2))
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(
+        " ".join(text.split()), 96, initial_indent="   | ", subsequent_indent="   | ", break_on_hyphens=False
+    )
+
+
+def _say(line: str) -> None:
+    print(line, flush=True)
+
+
+async def _until(condition: Callable[[], bool]) -> None:
+    while not condition():  # noqa: ASYNC110
+        await asyncio.sleep(0.05)

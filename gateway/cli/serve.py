@@ -1,0 +1,59 @@
+"""llm-gateway serve."""
+
+import argparse
+import asyncio
+import logging
+import signal
+import socket
+
+import uvloop
+
+from gateway.app import Gateway
+from gateway.background import Background
+from gateway.cli import server, source
+from gateway.cli.source import Source
+from gateway.cli.terminal import Problem
+from gateway.config import ConfigError
+from gateway.telemetry import logs
+
+log = logging.getLogger("gateway")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source.add_arguments(parser)
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=server.port_number, default=8080, help="default: %(default)s")
+    parser.add_argument("--log-format", choices=("text", "json"), default="text", help="default: %(default)s")
+    parser.add_argument("--log-level", choices=("info", "warning"), default="info", help="warning omits sound requests")
+
+
+def run(args: argparse.Namespace) -> int:
+    origin = Source(args.config, args.backend)
+    loaded = origin.content()
+    try:
+        gateway = Gateway(origin.load())
+    except ConfigError as error:
+        raise Problem(str(error), exit_code=2) from None
+    logs.configure(args.log_format == "json", args.log_level)
+    with server.listen(args.host, args.port) as listener:
+        server.tune_process()
+        uvloop.run(_serve(gateway, listener, origin, loaded))
+    return 0
+
+
+async def _serve(gateway: Gateway, listener: socket.socket, origin: Source, loaded: bytes | None) -> None:
+    stopping, hung_up, tasks = server.stop_signal(), asyncio.Event(), Background()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hung_up.set)
+
+    async def follow_config() -> None:
+        async for _ in origin.changes(loaded, hung_up):
+            await gateway.reload(origin.load)
+
+    async with server.serving(gateway, listener):
+        url = server.url_of(listener)
+        log.info("serving", extra=logs.fields(url=f"{url}/v1", status_page=f"{url}/ui"))
+        if gateway.service.exposed and not gateway.service.config.auth.keys:
+            log.warning("listening beyond loopback with no keys: anyone who can reach it can use it; set auth.keys")
+        tasks.spawn(follow_config())
+        await stopping.wait()
+        await tasks.close()

@@ -1,0 +1,51 @@
+"""Where `serve` and `check` get their config, and how `serve` notices that it has changed."""
+
+import argparse
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gateway.background import nap
+from gateway.cli.terminal import Problem
+from gateway.config import Config, load_config
+from gateway.config.load import MAX_FILE_BYTES
+
+POLL_SECONDS = 0.4
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="a YAML file")
+    parser.add_argument("--backend", metavar="URL", action="append", default=[], help="an engine; may be repeated")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str | None
+    backends: Sequence[str]
+
+    def __post_init__(self) -> None:
+        if not self.path and not self.backends:
+            raise Problem("name your engines with --backend URL, or in a file with --config FILE", exit_code=2)
+
+    def load(self) -> Config:
+        return load_config(self.path, backends=self.backends)
+
+    def content(self) -> bytes | None:
+        """Comparing content sees every way of replacing a file: a write, a rename, a swapped symlink or mount."""
+        if self.path and os.path.isfile(self.path):  # opening a pipe again would wait for ever
+            with suppress(OSError), open(self.path, "rb") as file:
+                return file.read(MAX_FILE_BYTES + 1)
+        return None
+
+    async def changes(self, loaded: bytes | None, demanded: asyncio.Event) -> AsyncIterator[None]:
+        """Yields when the file differs from what was loaded and has stopped changing, or when a reload is demanded."""
+        previous = loaded
+        while True:
+            forced = await nap(demanded, POLL_SECONDS if self.path else None)
+            current = await asyncio.to_thread(self.content)
+            if forced or (current == previous and current != loaded):
+                loaded = current
+                yield
+            previous = current

@@ -1,0 +1,95 @@
+"""llm-gateway status."""
+
+import argparse
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import httpx
+
+from gateway.cli.terminal import Problem, table
+from gateway.text import printable
+
+KEY_VARIABLE = "LLM_GATEWAY_ADMIN_KEY"
+SHOWN_INCIDENTS = 10
+SHOWN_EXCERPT_CHARS = 40
+
+Json = dict[str, Any]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"The admin key, if one is set, is read from {KEY_VARIABLE}."
+    parser.add_argument("--url", default="http://127.0.0.1:8080", help="the gateway (default: %(default)s)")
+    parser.add_argument("--json", action="store_true", help="print the status and every incident as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    root = args.url.rstrip("/").removesuffix("/v1").removesuffix("/ui")
+    root = root if "://" in root else f"http://{root}"
+    status = _get(f"{root}/admin/status", "backends") | _get(f"{root}/admin/incidents", "incidents")
+    print(json.dumps(status, indent=2) if args.json else "\n\n".join(_sections(status)))
+    return 0
+
+
+def _get(url: str, expected: str) -> Json:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    try:
+        response = httpx.get(url, headers={"authorization": f"Bearer {key}"} if key else {}, timeout=10)
+        body: Json = response.json()
+        if response.status_code in (401, 403):
+            raise Problem(f"{printable(body['error']['message'])} This command reads the key from {KEY_VARIABLE}.")
+        body[expected]
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise Problem(
+            f"cannot reach the gateway ({type(error).__name__}); is it running, and is --url right?"
+        ) from None
+    except (ValueError, LookupError, TypeError):
+        raise Problem("what answers at --url is not llm-gateway") from None
+    return body
+
+
+def _sections(status: Json) -> Iterator[str]:
+    now, problems = status["time"], status["problems"]
+    yield printable(f"Needs attention: {'; '.join(problems)}." if problems else "All is well.")
+    heading = ("BACKEND", "ENGINE", "MODEL", "STATE", "FOR", "LOAD", "TOK/S", "TRIPS", "CANARY IN", "REASON")
+    yield table(heading, (row for backend in status["backends"] for row in _backend_rows(backend, now)))
+    if waiting := [(queue["model"], queue["depth"]) for queue in status["queues"] if queue["depth"]]:
+        yield table(("QUEUE", "WAITING"), waiting)
+    if reload := status["reload"]:
+        yield printable(f"Last reload, {_span(now - reload['time'])} ago: {reload['error'] or 'ok'}")
+    if status["shared_state"] != "local":
+        yield f"Shared state: {status['shared_state']}. Gateways: {len(status['gateways'])}."
+    if incidents := status["incidents"][:SHOWN_INCIDENTS]:
+        yield table(
+            ("TIME", "INCIDENT", "BACKEND", "MODEL", "REQUEST", "ENDED", "DETAIL"), map(_incident_row, incidents)
+        )
+
+
+def _backend_rows(backend: Json, now: float) -> Iterator[Sequence[object]]:
+    engine = " ".join(filter(None, (backend["engine"], backend["version"])))
+    load = (
+        f"{backend['in_flight']}/{backend['max_concurrency']}" if backend["max_concurrency"] else backend["in_flight"]
+    )
+    for replica in backend["replicas"] or [backend]:
+        canary = replica.get("next_canary")
+        yield (
+            *(backend["name"], engine, replica.get("model"), replica["state"], _span(now - replica["since"])),
+            *(load, backend["tokens_per_second"], replica.get("recent_trips"), canary and _span(canary - now)),
+            replica["reason"],
+        )
+
+
+def _incident_row(incident: Json) -> Sequence[object]:
+    excerpt = f": {incident['excerpt'][:SHOWN_EXCERPT_CHARS]!r}" if incident["excerpt"] else ""
+    moment = time.strftime("%H:%M:%S", time.localtime(incident["time"]))
+    facts = (incident[key] for key in ("kind", "backend", "model", "request_id", "outcome"))
+    return (moment, *facts, incident["message"] + excerpt)
+
+
+def _span(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"

@@ -1,0 +1,25 @@
+from contextlib import AsyncExitStack
+
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+
+from tests import harness  # noqa: E402
+
+
+@pytest.fixture
+async def stack():
+    async with AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start(stack):
+    """`await start(*engines, **config_sections)` gives a Rig that lasts until the test ends."""
+    return lambda *engines, **sections: stack.enter_async_context(harness.running(*engines, **sections))
+
+
+@pytest.fixture
+async def rig(start):
+    """A gateway with the default config, in front of a vLLM `a` and an SGLang `b`."""
+    return await start()
