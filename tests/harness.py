@@ -3,7 +3,9 @@
 import asyncio
 import inspect
 import json
+import os
 import re
+import shutil
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ import aiohttp
 import anthropic
 import httpx2
 import openai
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from gateway import Config
@@ -39,6 +42,14 @@ async def until(condition, patience=PATIENCE_SECONDS):
             if result := await result if inspect.isawaitable(result) else result:
                 return result
             await asyncio.sleep(0.005)
+
+
+def program(name):
+    """The path of a program that a test needs. CI installs them all, so there a missing one is a failure."""
+    path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
 
 
 def request_body(api="chat", question=QUESTION, *, model="sim", limit=2000, tools=False, **extra):
