@@ -161,15 +161,15 @@ class Responses(Api):
             fields["logprobs"] = []
         return self._part_event(channel, f"{_TEXT_EVENTS[channel]}.{step}", **fields)
 
-    def _part_event(self, channel: Channel, name: str, **fields: Any) -> bytes:
+    def _part_event(self, channel: Channel, name: str, /, **fields: Any) -> bytes:
         if channel != "arguments":
             fields["content_index"] = 0
         return self._item_event(name, item_id=self._item_ids[channel], **fields)
 
-    def _item_event(self, name: str, **fields: Any) -> bytes:
+    def _item_event(self, name: str, /, **fields: Any) -> bytes:
         return self._event(name, output_index=len(self._item_ids) - 1, **fields)
 
-    def _event(self, name: str, **fields: Any) -> bytes:
+    def _event(self, name: str, /, **fields: Any) -> bytes:
         self._sequence_number += 1
         return named_event({**fields, "sequence_number": self._sequence_number, "type": f"response.{name}"})
 
