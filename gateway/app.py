@@ -47,12 +47,14 @@ class Gateway:
             config = await asyncio.to_thread(load)
             if config.redis != service.config.redis:
                 raise ConfigError("redis.url: cannot change while the gateway runs; restart it, or put the value back")
-        except ConfigError as error:
-            service.last_reload = Reload(time.time(), str(error))
+            await service.fleet.apply(config)
+        except Exception as error:  # whatever a file holds, the next one must still be read
+            # Only a ConfigError is known to quote no secret.
+            reason = str(error) if isinstance(error, ConfigError) else f"it could not be used: {type(error).__name__}"
+            service.last_reload = Reload(time.time(), reason)
             service.telemetry.metrics.reloads.add("failed")
-            log.error("the config was not reloaded; the old one stays", extra=fields(reason=str(error)))
+            log.error("the config was not reloaded; the old one stays", extra=fields(reason=reason))
             return
-        await service.fleet.apply(config)
         service.config = service.telemetry.config = config
         service.last_reload = Reload(time.time())
         service.telemetry.metrics.reloads.add("ok")

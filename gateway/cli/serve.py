@@ -46,8 +46,8 @@ async def _serve(gateway: Gateway, listener: socket.socket, origin: Source, load
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hung_up.set)
 
     async def follow_config() -> None:
-        async for _ in origin.changes(loaded, hung_up):
-            await gateway.reload(origin.load)
+        async for load in origin.changes(loaded, hung_up):
+            await gateway.reload(load)
 
     async with server.serving(gateway, listener):
         url = server.url_of(listener)

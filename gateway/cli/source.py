@@ -3,13 +3,14 @@
 import argparse
 import asyncio
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 
 from gateway.background import nap
 from gateway.cli.terminal import Problem
-from gateway.config import Config, load_config
+from gateway.config import Config, ConfigError, load_config
 from gateway.config.load import MAX_FILE_BYTES
 
 POLL_SECONDS = 0.4
@@ -39,13 +40,28 @@ class Source:
                 return file.read(MAX_FILE_BYTES + 1)
         return None
 
-    async def changes(self, loaded: bytes | None, demanded: asyncio.Event) -> AsyncIterator[None]:
-        """Yields when the file differs from what was loaded and has stopped changing, or when a reload is demanded."""
+    async def changes(self, loaded: bytes | None, demanded: asyncio.Event) -> AsyncIterator[Callable[[], Config]]:
+        """Yields when the file differs from what was loaded and has stopped changing, or when a reload is demanded.
+
+        Each item gives the new config, or raises the reason why there is none.
+        """
         previous = loaded
         while True:
             forced = await nap(demanded, POLL_SECONDS if self.path else None)
             current = await asyncio.to_thread(self.content)
-            if forced or (current == previous and current != loaded):
-                loaded = current
-                yield
+            if forced or previous == current != loaded:
+                outcome = await asyncio.to_thread(self._load_again, current)
+                if await asyncio.to_thread(self.content) == current:  # or else a write overtook the parser
+                    loaded = current
+                    yield outcome.result
             previous = current
+
+    def _load_again(self, content: bytes | None) -> Future[Config]:
+        outcome = Future[Config]()
+        try:
+            if self.path and not content:  # beside --backend it would pass for a config with no keys
+                raise ConfigError(f"{self.path}: the file is empty, missing or unreadable")
+            outcome.set_result(self.load())
+        except Exception as error:
+            outcome.set_exception(error)
+        return outcome

@@ -43,7 +43,7 @@ def read_cards(listing: Any) -> list[Card]:
         for entry in entries[:MAX_MODELS]
         if isinstance(entry, dict) and isinstance(entry.get("id"), str) and 0 < len(entry["id"]) <= MAX_NAME_CHARS
     ]
-    contexts = {entry["id"]: entry["max_model_len"] for entry in named if isinstance(entry.get("max_model_len"), int)}
+    contexts = {entry["id"]: size for entry in named if type(size := entry.get("max_model_len")) is int and size > 0}
     cards = []
     for entry in named:
         parent = entry["parent"] if isinstance(entry.get("parent"), str) and entry["parent"] != entry["id"] else None
@@ -54,7 +54,7 @@ def read_cards(listing: Any) -> list[Card]:
 
 def samples(page: str, name: str, labels: str = "") -> list[float]:
     """The values of one gauge, which has a series for each rank. Parsing the whole page would cost 100 times more."""
-    pattern = rf"\n{re.escape(name)}((?:\{{[^\n]*\}})?) (\d+(?:\.\d+)?(?:e[+-]?\d\d?)?)"
+    pattern = rf"\n{re.escape(name)}((?:\{{[^\n]*\}})?) (\d{{1,15}}(?:\.\d+)?(?:e[+-]?\d\d?)?)(?!\S)"
     return [float(value) for found, value in re.findall(pattern, f"\n{page}") if labels in found]
 
 
@@ -75,8 +75,8 @@ class Engine:
     def prepare(self, body: Json, call: Call, card: Card) -> Json:
         """The body as this engine must get it. Everything that the gateway does not understand stays as it came."""
         body = body | {"model": card.name}
-        if card.parent:
-            body.pop("lora_path", None)
+        if body.get("lora_path"):  # it was read as the model's name, and a fallback may not have that adapter
+            del body["lora_path"]
         if call.streams_upstream:
             body["stream"] = True
             if call.dialect.counts_by_option:

@@ -4,6 +4,7 @@ A prompt is marked at its last few message ends, and at round offsets that lie c
 shares a mark with its previous turn. Each mark's hash picks a row of a fixed-size table, which bounds the index.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from hashlib import blake2b
 from itertools import accumulate
@@ -13,7 +14,7 @@ ROWS = 65_536
 MESSAGE_ENDS = 6
 FINEST_STRIDE = 128
 MIN_SHARED_CHARS = 256
-FULLY_HASHED_CHARS = 262_144
+FULLY_HASHED_CHARS = 65_536
 """Past this only the text just before each mark is hashed, which bounds the work."""
 COMMON_AFTER = 3
 """A prefix that this many prompts have branched from is a shared one, which every replica will soon have."""
@@ -34,38 +35,48 @@ class Match(NamedTuple):
     backend: str
 
     @property
-    def is_own(self) -> bool:
-        return self.mark.telling and self.branches < COMMON_AFTER
+    def is_shared(self) -> bool:
+        return self.branches >= COMMON_AFTER
 
 
 def marks_of(model: str, turns: Sequence[str]) -> list[Mark]:
-    text = "\n".join(turns)
-    ends = list(accumulate((len(turn) + 1 for turn in turns), initial=-1))[1:][-MESSAGE_ENDS:]
-    offsets = set(ends)
-    stride = FINEST_STRIDE
-    while stride <= len(text):
-        last = len(text) - len(text) % stride
+    """Shortest first. Offsets count the characters of the turns laid end to end."""
+    ends = list(accumulate(map(len, turns)))
+    offsets, length, stride = set(ends[-MESSAGE_ENDS:]), ends[-1] if ends else 0, FINEST_STRIDE
+    while stride <= length:
+        last = length - length % stride
         offsets.update(offset for offset in (last, last - stride) if offset >= MIN_SHARED_CHARS)
         stride *= 2
     # A short prompt matters only as the start of a conversation, which has since had an answer and a question.
     answered = ends[-3] if len(ends) >= 3 else 0
-    marks, hashed, running = [], 0, blake2b(model.encode(), digest_size=8)
+    opening = _between(turns, ends, 0, FULLY_HASHED_CHARS)
+    marks, hashed, running = [], 0, blake2b(f"{model}\n".encode(), digest_size=8)
     for offset in sorted(offsets - {0}):
-        reach = min(offset, FULLY_HASHED_CHARS)
-        running.update(text[hashed:reach].encode())
-        hashed, here = reach, running.copy()
-        if offset > reach:
-            here.update(f"{offset}{text[offset - MIN_SHARED_CHARS : offset]}".encode())
+        running.update(opening[hashed:offset].encode())
+        hashed, here = offset, running
+        if offset > FULLY_HASHED_CHARS:
+            here = running.copy()
+            here.update(f"{offset}{_between(turns, ends, offset - MIN_SHARED_CHARS, offset)}".encode())
         digest = here.hexdigest()
-        marks.append(
-            Mark(offset, int(digest[:6], 16) % ROWS, digest[6:], offset >= MIN_SHARED_CHARS or offset <= answered)
-        )
+        telling = offset >= MIN_SHARED_CHARS or offset <= answered
+        marks.append(Mark(offset, int(digest[:6], 16) % ROWS, digest[6:], telling))
     return marks
 
 
+def _between(turns: Sequence[str], ends: Sequence[int], start: int, stop: int) -> str:
+    """A slice of the turns laid end to end, without the cost of joining them all."""
+    first, last = bisect_right(ends, start), bisect_right(ends, stop)
+    pieces = list(turns[first : last + 1])
+    for index in {first, last} - {len(turns)}:
+        begins = ends[index] - len(turns[index])
+        pieces[index - first] = turns[index][max(start - begins, 0) : stop - begins]
+    return "".join(pieces)
+
+
 def deepest(marks: Sequence[Mark], rows: Sequence[str | None]) -> Match | None:
+    """`rows` are what the table holds for each mark."""
     for mark, row in zip(reversed(marks), reversed(rows), strict=True):
-        if row and row.startswith(mark.check):
+        if mark.telling and row and row.startswith(mark.check):
             _, branches, seen, backend = row.split(" ", 3)
             return Match(mark, int(branches), float(seen), backend)
     return None

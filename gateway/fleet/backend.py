@@ -41,6 +41,7 @@ class Backend:
         self.reason = "has not answered yet"
         self.since = time.time()
         self.cache_lost = 0.0
+        """What the affinity index says that it saw before this time no longer counts."""
         self.drained_since: float | None = None
         self.canaries_running = 0
         self.timed_out = False
@@ -64,9 +65,9 @@ class Backend:
         own = self.config
         return (own.url, own.engine, own.api_key) == (config.url, config.engine, config.api_key)
 
-    def reconfigure(self, config: BackendConfig) -> None:
+    def reconfigure(self, config: BackendConfig, usual_weight: float) -> None:
         self.config = config
-        self.load.configure(config.max_concurrency, config.weight)
+        self.load.configure(config.max_concurrency, config.weight, usual_weight)
 
     def list_models(self, cards: Sequence[Card]) -> bool:
         """True if the models, or the engine, are not those that it had."""

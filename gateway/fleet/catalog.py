@@ -16,6 +16,7 @@ class Catalog:
         self._backends = list(backends)
         self._config = config
         self._in_rotation: dict[tuple[str, ...], list[Replica]] = {}
+        self._pools: dict[str, frozenset[str]] = {}
 
     @cached_property
     def _by_served_name(self) -> dict[str, list[Replica]]:
@@ -43,6 +44,12 @@ class Catalog:
         if served_names not in self._in_rotation:
             self._in_rotation[served_names] = [each for each in self.replicas(served_names) if each.in_rotation]
         return self._in_rotation[served_names]
+
+    def pool(self, model: str) -> frozenset[str]:
+        """The backends whose slots its requests compete for."""
+        if model not in self._pools:
+            self._pools[model] = frozenset(replica.backend.name for replica in self.models.get(model, ()))
+        return self._pools[model]
 
     def public_name(self, replica: Replica) -> str:
         """The name whose settings apply to it outside any request."""

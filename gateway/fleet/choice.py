@@ -1,18 +1,24 @@
-"""Which replica should finish a request soonest."""
+"""Which replica should finish a request soonest. No I/O."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+from typing import NamedTuple, Self
 
-from gateway.fleet.load import Load
+from gateway.fleet.affinity import Match
+from gateway.fleet.load import PREFILL_SPEEDUP, Load
 
 NEAR_TIE = 1.25
 """Speeds are noisy, so estimates this close are equal, and the work is shared."""
 HOME_ADVANTAGE = 1.5
 """A move leaves a cache behind for every later turn too, so a conversation stays unless it would gain this much."""
+SHARED_PREFIX_LEAD = 2
+"""How many rounds ahead of an equally good backend one may get by having a prefix that many prompts share."""
+DOUBT_ROUNDS = 200
+"""A backend that is passed over is not measured. After this many rounds, it may have become twice as fast."""
 NEGLIGIBLE_SECONDS = 0.05
 ASSUMED_TOKEN_SECONDS = 0.02
-PREFILL_SPEEDUP = 50
-"""How much faster than it writes an engine is assumed to read, until that is measured."""
+CHARS_PER_TOKEN = 4
+TYPICAL_ANSWER_TOKENS = 256
 
 
 class Work(NamedTuple):
@@ -21,33 +27,50 @@ class Work(NamedTuple):
     home: Load | None = None
     """The backend that has seen the longest prefix of this prompt."""
     cached_tokens: int = 0
+    shared: bool = False
+    """Whether that prefix is common to many prompts, as a system prompt is, and not one conversation's own."""
+
+    @classmethod
+    def of(cls, turns: Sequence[str], token_limit: int | None, match: Match | None, home: Load | None) -> Self:
+        prompt_tokens = sum(map(len, turns)) // CHARS_PER_TOKEN
+        answer_tokens = max(min(token_limit or TYPICAL_ANSWER_TOKENS, TYPICAL_ANSWER_TOKENS), 1)
+        if match and home:
+            return cls(prompt_tokens, answer_tokens, home, match.mark.offset // CHARS_PER_TOKEN, match.is_shared)
+        return cls(prompt_tokens, answer_tokens)
+
+    def uncached_on(self, load: Load) -> int:
+        return self.prompt_tokens - (self.cached_tokens if self.shared or load is self.home else 0)
 
 
-def choose(free: Sequence[Load], work: Work, turn: int, now: float) -> Load:
-    """`free` are the candidates with a free slot. `turn` counts choices, and each load has that of its last."""
-    if len(free) == 1:
-        return free[0]
-    free = [
-        load
-        for load in free
-        if load.trial_began is None or load is work.home or load.in_flight < load.trial_allowance(now)
-    ] or free
+def choose(free: Collection[Load], work: Work, now: float) -> Load:
+    """`free` are the candidates with a free slot. The caller has the chosen one take its turn."""
+    prompt, answer, home, cached, shared = work
+    # Sending a newcomer a conversation that it has already begun is no stampede.
+    own = None if shared else home
+    loads = [load for load in free if load.in_flight < load.allowance or load is own or load.trial_allows(now)]
+    loads = loads or list(free)
+    if len(loads) == 1:
+        return loads[0]
     # An unmeasured backend is assumed to be as fast as the fastest, or it would never be tried.
-    fastest = min([load.lone_token_seconds for load in free if load.lone_token_seconds], default=ASSUMED_TOKEN_SECONDS)
-    prompt, answer = work.prompt_tokens, work.answer_tokens
+    fastest = min([load.pace for load in loads if load.pace], default=ASSUMED_TOKEN_SECONDS)
+    unread = prompt - cached if shared else prompt  # every replica will soon have a shared prefix
     seconds = [
-        (pace := load.lone_token_seconds or fastest) * load.slowdown * answer
-        + (load.prefill_seconds or pace / PREFILL_SPEEDUP) * prompt
-        for load in free
+        (pace := load.pace or fastest) * load.slowdown * answer
+        + (load.prefill_seconds or pace / PREFILL_SPEEDUP) * unread
+        for load in loads
     ]
     soonest = min(seconds) + NEGLIGIBLE_SECONDS
-    if (home := work.home) and home in free:
-        saving = work.cached_tokens * (home.prefill_seconds or (home.lone_token_seconds or fastest) / PREFILL_SPEEDUP)
-        if seconds[free.index(home)] - saving <= soonest * HOME_ADVANTAGE:
-            return home
-    bound = soonest * NEAR_TIE
-    tied = [load for load, estimate in zip(free, seconds, strict=True) if estimate <= bound]
+    if own and own in loads:
+        saving = cached * (own.prefill_seconds or (own.pace or fastest) / PREFILL_SPEEDUP)
+        if seconds[loads.index(own)] - saving <= soonest * HOME_ADVANTAGE:
+            return own
+    bound, turn = soonest * NEAR_TIE, max([load.last_turn for load in loads])
+    tied = [
+        load
+        for load, estimate in zip(loads, seconds, strict=True)
+        if estimate <= bound or estimate <= bound * (1 + (turn - load.last_turn) / DOUBT_ROUNDS)
+    ]
     least = min([load.share for load in tied])
-    return max(
-        [load for load in tied if load.share == least], key=lambda load: (turn - load.last_turn + 0.01) * load.weight
-    )
+    idlest = [load for load in tied if load.share == least]
+    due = min(idlest, key=attrgetter("next_turn"))
+    return home if home and home in idlest and home.next_turn - due.next_turn <= SHARED_PREFIX_LEAD else due

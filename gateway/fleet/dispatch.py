@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from gateway.background import nap
@@ -13,6 +14,7 @@ from gateway.fleet.choice import Work, choose
 from gateway.fleet.line import Line
 from gateway.fleet.need import Offer
 from gateway.state import Slot, State
+from gateway.telemetry import Step
 
 
 @dataclass(slots=True)
@@ -25,6 +27,18 @@ class Lease:
     uncached_tokens: int
     waited: float = 0
 
+    def succeeded(self, step: Step, choices: int) -> None:
+        """Learn the backend's speed from a sound attempt, before its slot is released."""
+        load = self.replica.backend.load
+        others = (self.others + load.total - 1) / 2
+        load.succeeded()
+        if step.first_token_seconds is None:
+            load.measure_whole(step.seconds, self.uncached_tokens, step.tokens / choices, others)
+            return
+        if step.token_seconds:
+            load.measure_pace(step.token_seconds, others)
+        load.measure_prefill(step.first_token_seconds, self.uncached_tokens)
+
 
 @dataclass(eq=False, slots=True)
 class Ticket:
@@ -33,7 +47,8 @@ class Ticket:
     work: Work
     queue: Queue
     model: str
-    key: str = ""
+    party: Hashable = None
+    """Whose turn it spends."""
     urgent: bool = False
     granted: asyncio.Future[Lease] = field(init=False)
 
@@ -42,7 +57,6 @@ class Dispatcher:
     def __init__(self, state: State) -> None:
         self.line: Line[Ticket] = Line()
         self._state = state
-        self._turn = 0
         self._stirred = asyncio.Event()
         self._newcomers: list[Ticket] = []
 
@@ -87,13 +101,23 @@ class Dispatcher:
             await nap(self._stirred, None)
             newcomers, self._newcomers = self._newcomers, []
             blocked: set[Ticket] = set()
-            while ticket := next((head for head in self.line.heads() if head not in blocked), None):
-                if not await self._serve(ticket):
-                    blocked.add(ticket)
+            while await self._serve_next(blocked):
+                pass
             self._turn_away(newcomers)
+
+    async def _serve_next(self, blocked: set[Ticket]) -> bool:
+        """False if all who are left must go on waiting."""
+        for ticket in self.line.heads():
+            if ticket not in blocked and await self._serve(ticket):
+                return True
+            blocked.add(ticket)
+        return False
 
     async def _serve(self, ticket: Ticket) -> bool:
         """False if it must go on waiting."""
+        if ticket.granted.done():  # its client has left, and its task has yet to notice
+            self.line.leave(ticket)
+            return True
         try:
             lease = await self._try(ticket)
         except Exception as error:  # it belongs to the request, and must not end the line for everyone
@@ -110,9 +134,9 @@ class Dispatcher:
 
     def _turn_away(self, newcomers: list[Ticket]) -> None:
         """The size is checked only now, so that a request which could be served at once is never refused."""
-        later = [ticket.model for ticket in self._newcomers]
+        later = Counter(ticket.model for ticket in self._newcomers if ticket in self.line)
         for ticket in reversed(newcomers):
-            if not ticket.urgent and self.line.depth[ticket.model] - later.count(ticket.model) > ticket.queue.size:
+            if not ticket.urgent and self.line.depth[ticket.model] - later[ticket.model] > ticket.queue.size:
                 full = f"Every replica of {ticket.model} is full, and so is its queue of {ticket.queue.size}."
                 self._refuse(ticket, Refusal(Cause.QUEUE_FULL, full))
 
@@ -125,12 +149,9 @@ class Dispatcher:
         model, replicas = ticket.offer()
         free = {load: replica for replica in replicas if (load := replica.backend.load).has_room}
         while free:
-            self._turn += 1
-            work = ticket.work
-            load = choose(list(free), work, self._turn, time.time())
-            uncached = work.prompt_tokens - (work.cached_tokens if load is work.home else 0)
-            lease = Lease(model, free.pop(load), None, load.total, uncached)
-            load.last_turn = self._turn
+            load = choose(free, ticket.work, time.time())
+            load.take_turn(free)
+            lease = Lease(model, free.pop(load), None, load.total, ticket.work.uncached_on(load))
             load.add(1)
             if load.cap is None:
                 return lease

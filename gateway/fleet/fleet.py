@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from functools import partial
+from statistics import median_low
 
 from gateway.background import Background
 from gateway.config import Config
@@ -16,6 +17,7 @@ from gateway.fleet.choice import Work
 from gateway.fleet.discovery import Discovery, Wanted
 from gateway.fleet.dispatch import Dispatcher, Lease, Ticket
 from gateway.fleet.examiner import Examiner
+from gateway.fleet.load import Load
 from gateway.fleet.monitor import Monitor
 from gateway.fleet.need import Need, Offer
 from gateway.fleet.probe import Probe
@@ -25,9 +27,10 @@ from gateway.telemetry import Telemetry
 from gateway.upstream import Client
 
 FIRST_PROBE_SECONDS = 1
-"""How long a start or a reload waits for new backends, so that those which are up serve the very next request."""
-CHARS_PER_TOKEN = 4
-TYPICAL_ANSWER_TOKENS = 256
+"""How long a start or a reload waits for new backends, so that those which are up serve the very next request.
+
+A reload that also removes one waits for up to `timeouts.connect`, or a slow first answer would be an outage.
+"""
 
 
 class Fleet:
@@ -55,7 +58,6 @@ class Fleet:
 
     async def close(self) -> None:
         await self._tasks.close()
-        await asyncio.gather(*(monitor.close() for monitor in self.monitors.values()))
 
     async def apply(self, config: Config) -> None:
         """Make the fleet match a config. Attempts on a backend that is removed run to their end."""
@@ -75,32 +77,27 @@ class Fleet:
             need.marks = affinity.marks_of(model, call.turns)
             if any(mark.telling for mark in need.marks):
                 need.match = affinity.deepest(need.marks, await self._state.recall([mark.row for mark in need.marks]))
-        ticket = Ticket(
-            partial(self._offer, need), self._work(need), need.config.queue, model, need.key, bool(need.tried)
-        )
+        work = Work.of(call.turns, call.token_limit, need.match, self._home(need.match))
+        # A key's turns on some backends must not cost it its turns on others.
+        party = need.key, self.catalog.pool(model)
+        ticket = Ticket(partial(self._offer, need), work, need.config.queue, model, party, urgent=bool(need.tried))
         lease = await self.dispatcher.lease(ticket)
         self._telemetry.metrics.queue_wait.observe(model, seconds=lease.waited)
         if need.marks:
             self._state.remember(affinity.rows_after(need.marks, need.match, lease.replica.backend.name, time.time()))
         return lease
 
-    def _work(self, need: Need) -> Work:
-        call, match = need.call, need.match
-        prompt_tokens = sum(map(len, call.turns)) // CHARS_PER_TOKEN
-        answer_tokens = max(min(call.token_limit or TYPICAL_ANSWER_TOKENS, TYPICAL_ANSWER_TOKENS), 1)
-        if (
-            match
-            and match.is_own
-            and (home := self.roster.backends.get(match.backend))
-            and match.seen > home.cache_lost
-        ):
-            return Work(prompt_tokens, answer_tokens, home.load, match.mark.offset // CHARS_PER_TOKEN)
-        return Work(prompt_tokens, answer_tokens)
+    def _home(self, match: affinity.Match | None) -> Load | None:
+        backend = self.roster.backends.get(match.backend) if match else None
+        return backend.load if match and backend and match.seen > backend.cache_lost else None
 
     def _offer(self, need: Need) -> Offer:
+        model = need.models[0]
+        if not need.tried and model in self.catalog.models:
+            # Until it has begun it follows reloads, since the backends that its own config named may be gone.
+            need.config = self.roster.config
         if offer := need.offer(self.catalog):
             return offer
-        model = need.models[0]
         states = {
             "quarantined" if replica.standing.quarantined else replica.backend.state.value
             for replica in self.catalog.models.get(model, ())
@@ -122,20 +119,32 @@ class Fleet:
                     await self._match(self.roster.config)
 
     async def _match(self, config: Config) -> None:
-        backends = {name: self._backend(name, wanted) for name, wanted in self.discovery.wanted(config).items()}
+        """New backends are probed first. Then all changes at once, so that no request sees half a config."""
+        wanted = self.discovery.wanted(config)
+        backends = {name: self._backend(name, each) for name, each in wanted.items()}
+        new = [self._monitor(backend) for backend in backends.values() if backend not in self.monitors]
+        replacing = any(backends.get(name) is not old for name, old in self.roster.backends.items())
         with suppress(TimeoutError):
-            async with asyncio.timeout(FIRST_PROBE_SECONDS):
-                for backend in backends.values():
-                    await self.monitors[backend].probed.wait()
+            async with asyncio.timeout(max(config.timeouts.connect if replacing else 0, FIRST_PROBE_SECONDS)):
+                for monitor in new:
+                    await monitor.probed.wait()
+        usual_weight = median_low([backend.weight for backend in config.backends.values()])
+        for name, backend in backends.items():
+            backend.reconfigure(wanted[name].config, usual_weight)
         self.roster.replace(config, backends)
-        gone = [self.monitors.pop(backend) for backend in list(self.monitors) if not self.roster.holds(backend)]
-        await asyncio.gather(*(monitor.close() for monitor in gone))
+        for backend in [backend for backend in self.monitors if not self.roster.holds(backend)]:
+            self.monitors.pop(backend).stop()
 
     def _backend(self, name: str, wanted: Wanted) -> Backend:
-        if (known := self.roster.backends.get(name)) and known.is_reached_by(wanted.config):
-            known.reconfigure(wanted.config)
+        known = self.roster.backends.get(name)
+        if known and known.is_reached_by(wanted.config):
             return known
         backend = Backend(name, *wanted)
-        examiner = Examiner(backend, self.roster, self.dispatcher, self._client, self._state, self._telemetry)
-        self.monitors[backend] = Monitor(backend, self.roster, Probe(self._client, backend), examiner)
+        if known:  # the index goes by name, and this may be another machine
+            backend.cache_lost = time.time()
         return backend
+
+    def _monitor(self, backend: Backend) -> Monitor:
+        examiner = Examiner(backend, self.roster, self.dispatcher, self._client, self._state, self._telemetry)
+        self.monitors[backend] = Monitor(backend, self.roster, Probe(self._client, backend), examiner, self._tasks)
+        return self.monitors[backend]

@@ -1,13 +1,14 @@
 """The order in which waiting requests are served. No I/O."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
+from collections.abc import Hashable
 from itertools import count
 from typing import Generic, Protocol, TypeVar
 
 
 class Waiting(Protocol):
     @property
-    def key(self) -> str: ...
+    def party(self) -> Hashable: ...
 
     @property
     def model(self) -> str: ...
@@ -20,44 +21,52 @@ W = TypeVar("W", bound=Waiting)
 
 
 class Line(Generic[W]):
-    """Urgent requests go first. Keys take turns, and each key's requests go in the order they came.
+    """Urgent requests go first. Parties take turns, and each party's requests go in the order they came.
 
-    Requests of one key for one model want the same replicas, so only the first of them need be offered a slot.
+    A party's requests for one model want the same replicas, so only the first of them need be offered a slot.
     """
 
     def __init__(self) -> None:
         self.depth: Counter[str] = Counter()
-        self._lanes: dict[object, dict[W, int]] = {}
-        self._last_served: dict[str, int] = {}
-        self._clock = count(1)
+        self._urgent: dict[W, None] = {}
+        self._parties: dict[Hashable, dict[str, OrderedDict[W, int]]] = {}
+        """The next to have a turn is first. Each has a lane for each model, with its requests' order of arrival."""
+        self._arrivals = count()
 
     def __bool__(self) -> bool:
-        return bool(self._lanes)
+        return bool(self.depth)
+
+    def __contains__(self, waiter: W) -> bool:
+        return waiter in self._urgent or waiter in self._parties.get(waiter.party, {}).get(waiter.model, ())
 
     def join(self, waiter: W) -> None:
-        self._lanes.setdefault(_lane_of(waiter), {})[waiter] = next(self._clock)
         self.depth[waiter.model] += 1
+        if waiter.urgent:
+            self._urgent[waiter] = None
+        else:
+            lanes = self._parties.setdefault(waiter.party, {})
+            lanes.setdefault(waiter.model, OrderedDict())[waiter] = next(self._arrivals)
 
     def leave(self, waiter: W, served: bool = False) -> None:
-        lane = self._lanes.get(_lane_of(waiter), {})
-        if lane.pop(waiter, None) is None:
+        if waiter not in self:
             return
-        self.depth[waiter.model] -= 1
-        if not self.depth[waiter.model]:
-            del self.depth[waiter.model]
-        if served:
-            self._last_served[waiter.key] = next(self._clock)
-        if not lane:
-            del self._lanes[_lane_of(waiter)]
-        if not self._lanes:
-            self._last_served.clear()
+        self.depth -= Counter([waiter.model])
+        if waiter.urgent:
+            del self._urgent[waiter]
+            return
+        lanes = self._parties[waiter.party]
+        del lanes[waiter.model][waiter]
+        if not lanes[waiter.model]:
+            del lanes[waiter.model]
+        if served or not lanes:
+            del self._parties[waiter.party]
+        if lanes:
+            self._parties[waiter.party] = lanes
 
     def heads(self) -> list[W]:
-        """The first of each lane, in the order in which they deserve a slot."""
-        firsts = [next(iter(lane.items())) for lane in self._lanes.values()]
-        firsts.sort(key=lambda first: (-1 if first[0].urgent else self._last_served.get(first[0].key, 0), first[1]))
-        return [waiter for waiter, _ in firsts]
-
-
-def _lane_of(waiter: Waiting) -> object:
-    return waiter if waiter.urgent else (waiter.key, waiter.model)
+        """Those that may be offered a slot, in the order in which they deserve one."""
+        heads = list(self._urgent)
+        for lanes in self._parties.values():
+            firsts = [next(iter(lane.items())) for lane in lanes.values()]
+            heads += [waiter for waiter, _ in sorted(firsts, key=lambda first: first[1])]
+        return heads

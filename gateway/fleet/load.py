@@ -1,6 +1,7 @@
 """How fast a backend is, how busy, and so how long a further request would take. No I/O."""
 
 import math
+from collections.abc import Iterable
 
 from gateway.engines import Gauges
 
@@ -8,9 +9,20 @@ ASSUMED_CAPACITY = 16
 """For a backend with no `max_concurrency`."""
 SLOWDOWN_WHEN_FULL = 0.5
 """Assumed until attempts at different loads have been measured."""
+PREFILL_SPEEDUP = 50
+"""How much faster than it writes an engine is assumed to read, until that is measured."""
+QUICKEST_TOKEN_SECONDS = 0.003
+"""Below this, a measurement says more about the network and this process than about the engine."""
 MEMORY = 0.1
+"""The weight of the latest measurement."""
+OUTLIER = 3
+MIN_SAMPLES = 2
+"""An engine's first answer is often slow, while it compiles kernels."""
+MIN_ANSWER_TOKENS = 8
 MIN_PREFILL_TOKENS = 256
-TRIAL_STEP_SECONDS = 5
+STALE_ROUNDS = 20
+TRIAL_REQUESTS = 2
+TRIAL_STEP_SECONDS = 10
 TRIAL_STEPS = 8
 
 
@@ -23,19 +35,25 @@ class Load:
         self.in_flight = 0
         self.outside = 0.0
         """Requests that the engine reports beyond this gateway's own."""
-        self.last_turn = 0
         self.has_room = True
         self.share = 0.0
         """Its load as a fraction of its capacity."""
         self.slowdown = 1.0
         """How much longer a token would take for one more request than for a lone one."""
-        self.trial_began: float | None = None
-        self._trial_successes = 0
+        self.last_turn = self.next_turn = 0.0
+        """In rounds, each of which gives a backend of the usual weight one request."""
+        self.allowance = math.inf
+        """How many requests at once its successes have earned it, while it is on trial."""
+        self._trial_began = 0.0
+        self._relative_weight = 1.0
+        self._peak = 0
         self._gauges = Gauges()
+        self._most_running = 0.0
         self.forget_speed()
 
     def forget_speed(self) -> None:
-        self.lone_token_seconds: float | None = None
+        self.pace: float | None = None
+        """The time for each token of a lone request, once there is enough to believe it."""
         self.token_seconds: float | None = None
         """The recent mean, at whatever load it had."""
         self.prefill_seconds: float | None = None
@@ -43,78 +61,101 @@ class Load:
         self._samples = 0
         self._mean_load = self._load_variance = self._covariance = 0.0
         self._slope: float | None = None
+        self._update()
 
     @property
     def total(self) -> float:
         return self.in_flight + self.outside
 
-    def configure(self, cap: int | None, weight: float) -> None:
-        self.cap, self.weight = cap, weight
+    def configure(self, cap: int | None, weight: float, usual_weight: float = 1) -> None:
+        self.cap, self.weight, self._relative_weight = cap, weight, weight / usual_weight
         self._update()
 
     def add(self, requests: int) -> None:
         self.in_flight += requests
+        self._peak = max(self._peak, self.in_flight)
         self._update()
 
-    def read_gauges(self, gauges: Gauges, own: int) -> None:
-        """`own` is the most that this gateway had in flight while they were being read."""
+    def take_turn(self, rivals: Iterable["Load"]) -> None:
+        """Start-time fair queueing: turns come in proportion to weight, and missed ones are not made up."""
+        now = max([rival.last_turn for rival in rivals])
+        if now - self.next_turn > STALE_ROUNDS:  # so old a speed should give way to the next measurement
+            self._samples = min(self._samples, MIN_SAMPLES - 1)
+        self.last_turn = max(self.next_turn, now)
+        self.next_turn = self.last_turn + 1 / self._relative_weight
+
+    def read_gauges(self, gauges: Gauges) -> None:
+        """They lag, so they may count any request of this gateway's since the last reading."""
         self._gauges = gauges
-        self.outside = max(gauges.running + gauges.waiting - own, 0)
+        self._most_running = max(gauges.running, (1 - MEMORY) * self._most_running)
+        self.outside = max(gauges.running + gauges.waiting - self._peak, 0)
+        self._peak = self.in_flight
         self._update()
 
     def measure_pace(self, token_seconds: float, others: float) -> None:
         """Fit a line, weighted to the recent past, to the time for a token against the other requests running."""
         self._samples += 1
         rate = max(MEMORY, 1 / self._samples)
-        if self._gauges.waiting:
-            others = min(others, self._gauges.running)
+        others = min(others, self._slots - 1)
         mean = self.token_seconds or token_seconds
+        if self._samples == MIN_SAMPLES and token_seconds < mean / OUTLIER:
+            rate = 1
+        elif self._samples > MIN_SAMPLES:
+            token_seconds = min(token_seconds, OUTLIER * mean)
         load_step, time_step = others - self._mean_load, token_seconds - mean
         self._mean_load += rate * load_step
         self.token_seconds = mean = mean + rate * time_step
         self._load_variance = (1 - rate) * (self._load_variance + rate * load_step**2)
         self._covariance = (1 - rate) * (self._covariance + rate * load_step * time_step)
+        # Where the load has hardly varied, the assumed slope stands. At worst, requests take turns.
         assumed = mean / (self._capacity / SLOWDOWN_WHEN_FULL + self._mean_load)
         fitted = (self._covariance + assumed) / (self._load_variance + 1)
         slope = min(max(fitted, assumed / 2), mean / (1 + self._mean_load))
-        self.lone_token_seconds = mean - slope * self._mean_load
-        self._slope = slope / self.lone_token_seconds
+        lone = mean - slope * self._mean_load
+        self._slope = slope / lone
+        self.pace = max(lone, QUICKEST_TOKEN_SECONDS) if self._samples >= MIN_SAMPLES else None
         self._update()
 
     def measure_prefill(self, seconds: float, uncached_tokens: int) -> None:
         if uncached_tokens >= MIN_PREFILL_TOKENS:
             sample = seconds / uncached_tokens
-            known = self.prefill_seconds or sample
+            known = self.prefill_seconds or min(sample, (self.token_seconds or math.inf) / PREFILL_SPEEDUP)
             # The wait may include the engine's own queue, so a slow sample is believed less than a fast one.
             rate = MEMORY if sample > known else 0.5
-            self.prefill_seconds = known + rate * (min(sample, 2 * known) - known)
+            self.prefill_seconds = known + rate * (min(sample, OUTLIER * known) - known)
+
+    def measure_whole(self, seconds: float, uncached_tokens: int, answer_tokens: float, others: float) -> None:
+        """An answer that came in one piece does not show when the reading ended and the writing began."""
+        if answer_tokens >= MIN_ANSWER_TOKENS and seconds > 0:
+            self.measure_pace(seconds / (answer_tokens + uncached_tokens / PREFILL_SPEEDUP), others)
 
     def begin_trial(self, now: float) -> None:
-        self.trial_began, self._trial_successes = now, 0
+        """A newcomer looks idle, so all would go to it. Its limit doubles with each success, and with time."""
+        self._trial_began, self.allowance = now, TRIAL_REQUESTS
+        self._samples, self.pace = 0, None
 
     def succeeded(self) -> None:
-        self._trial_successes += 1
-        if self._trial_successes >= TRIAL_STEPS:
-            self.trial_began = None
+        self.allowance = 2 * self.allowance if self.allowance < TRIAL_REQUESTS << TRIAL_STEPS else math.inf
 
-    def trial_allowance(self, now: float) -> float:
-        """A newcomer looks idle, so all would go to it. Its limit doubles with each success, and with time."""
-        if self.trial_began is None:
-            return math.inf
-        steps = self._trial_successes + int((now - self.trial_began) / TRIAL_STEP_SECONDS)
-        return 2 << steps if steps < TRIAL_STEPS else math.inf
+    def trial_allows(self, now: float) -> bool:
+        steps = (now - self._trial_began) // TRIAL_STEP_SECONDS
+        return steps > TRIAL_STEPS or self.in_flight < self.allowance * 2**steps
 
     @property
-    def _capacity(self) -> float:
-        return (self.cap or ASSUMED_CAPACITY) * self.weight
+    def _capacity(self) -> int:
+        return self.cap or ASSUMED_CAPACITY
+
+    @property
+    def _slots(self) -> float:
+        """An engine that has a queue shows how many it can run. It may just be reading a prompt, hence the peak."""
+        return max(self._most_running, 1) if self._gauges.waiting else math.inf
 
     def _update(self) -> None:
-        total, gauges = self.total, self._gauges
+        total, slots = self.total, self._slots
         self.has_room = self.cap is None or self.in_flight < self.cap
-        self.share = total / self._capacity
-        # An engine that has a queue shows how many it can run; the rest take turns.
-        slots = max(gauges.running, 1) if gauges.waiting else math.inf
-        batching = 1 + min(total, slots) * (self._slope or SLOWDOWN_WHEN_FULL / self._capacity)
+        self.share = total / self._relative_weight / self._capacity
+        batching = 1 + min(total, slots) / self._relative_weight * (self._slope or SLOWDOWN_WHEN_FULL / self._capacity)
+        queueing = max((total + 1) / slots, 1)
         # With its cache nearly full it will soon evict running requests.
-        crowding = 1 + 10 * max(min(gauges.cache_use, 1) - 0.9, 0)
-        self.slowdown = batching * max((total + 1) / slots, 1) * crowding
+        crowding = 1 + 10 * max(min(self._gauges.cache_use, 1) - 0.9, 0)
+        self.slowdown = batching * queueing * crowding

@@ -16,7 +16,7 @@ SECOND_LOOK_SECONDS = 1
 
 
 class Monitor:
-    def __init__(self, backend: Backend, roster: Roster, probe: Probe, examiner: Examiner) -> None:
+    def __init__(self, backend: Backend, roster: Roster, probe: Probe, examiner: Examiner, tasks: Background) -> None:
         self.backend = backend
         self.examiner = examiner
         self.probed = asyncio.Event()
@@ -24,19 +24,16 @@ class Monitor:
         """Set to probe now."""
         self._roster = roster
         self._probe = probe
-        self._tasks = Background()
-        self._tasks.spawn(self._watch())
-        self._tasks.spawn(examiner.run())
+        self._tasks = [tasks.spawn(self._watch()), tasks.spawn(examiner.run())]
 
-    async def close(self) -> None:
-        await self._tasks.close()
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
 
     async def probe_now(self) -> None:
-        backend = self.backend
-        own = backend.load.in_flight
         found = await self._probe.look(self._roster.config.timeouts.connect)
         if isinstance(found, Sighting):
-            self._sighted(found, max(own, backend.load.in_flight))
+            self._sighted(found)
         else:
             self._missed(found)
         self.probed.set()
@@ -49,17 +46,17 @@ class Monitor:
             in_doubt = backend.failures and backend.reach is not BackendState.DOWN
             await nap(self.alarm, min(interval, SECOND_LOOK_SECONDS) if in_doubt else interval)
 
-    def _sighted(self, sighting: Sighting, own: int) -> None:
+    def _sighted(self, sighting: Sighting) -> None:
         backend = self.backend
         backend.version = sighting.version
         if backend.list_models(sighting.cards) and self._roster.holds(backend):
             self._roster.models_changed()
-        backend.load.read_gauges(sighting.gauges, own)
+        backend.load.read_gauges(sighting.gauges)
         self._roster.reach_changed(backend, backend.probe_passed(sighting.asleep, time.time()))
 
     def _missed(self, failure: Failure) -> None:
         backend = self.backend
-        backend.load.read_gauges(Gauges(), 0)
+        backend.load.read_gauges(Gauges())
         if failure.cause is Cause.OVERLOADED or (failure.cause is Cause.STALL and backend.excused_if_slow):
             return
         self._roster.reach_changed(backend, backend.unreachable(failure.message, time.time()))
