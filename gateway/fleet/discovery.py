@@ -31,12 +31,14 @@ class Discovery:
         self._addresses: dict[str, list[str]] = {}
 
     async def look_up(self, config: Config) -> None:
-        hosts = {_host(backend) for backend in config.backends.values() if backend.discover == "dns"}
-        await asyncio.gather(*(self._look_up(host, config.timeouts.connect) for host in hosts))
-        self._addresses = {host: found for host, found in self._addresses.items() if host in hosts}
-        self.failing &= hosts
+        """Forgets nothing, because a reload may have added hosts by the time that it ends."""
+        await asyncio.gather(*(self._look_up(host, config.timeouts.connect) for host in _hosts(config)))
 
     def wanted(self, config: Config) -> dict[str, Wanted]:
+        """The backends of the config that is in force. Hosts that it does not name are forgotten."""
+        hosts = _hosts(config)
+        self._addresses = {host: found for host, found in self._addresses.items() if host in hosts}
+        self.failing &= hosts
         wanted = {}
         for name, backend in config.backends.items():
             if backend.discover == "static":
@@ -55,6 +57,10 @@ class Discovery:
             if host not in self.failing:
                 log.warning("the look-up of %s failed; its last known addresses stay in use", host)
             self.failing.add(host)
+
+
+def _hosts(config: Config) -> set[str]:
+    return {_host(backend) for backend in config.backends.values() if backend.discover == "dns"}
 
 
 def _host(backend: BackendConfig) -> str:

@@ -13,6 +13,8 @@ from gateway.telemetry import Change, Telemetry
 
 RECORD_SECONDS = 30 * 24 * 3600
 """How long the record of a backend that has gone is kept; it is also the longest that a drain can last."""
+FORGETTING_SECONDS = 3600
+"""How long the erasing of a record is itself kept, to overrule other gateways' copies."""
 
 
 class Roster:
@@ -23,9 +25,12 @@ class Roster:
         self._state = state
         self._telemetry = telemetry
         self._on_change = on_change
-        state.on_record = self._record_changed
+        state.on_records = self._adopt_records
 
     def replace(self, config: Config, backends: dict[str, Backend]) -> None:
+        for name, backend in self.backends.items():
+            if backend.config.discover == "dns" and name not in backends:
+                self._forget(backend)  # its address may next be given to another engine
         self.config, self.backends = config, backends
         self.models_changed()
 
@@ -58,9 +63,10 @@ class Roster:
             self._telemetry.changed(change, replica.place(self.catalog.public_name(replica)), standing.reason)
         self._adopt_records()
 
-    def _record_changed(self, key: str) -> None:
-        if key.startswith(("standing:", "drain:")):
-            self._adopt_records()
+    def _forget(self, backend: Backend) -> None:
+        for key in (f"drain:{backend.name}", *(f"standing:{replica.key}" for replica in backend.replicas.values())):
+            if self._state.get(key):
+                self._state.put(key, None, FORGETTING_SECONDS)
 
     def _adopt_records(self) -> None:
         """Drains and quarantines live in the state, whichever gateway decided them."""
@@ -73,6 +79,7 @@ class Roster:
                 standing = Standing(**self._state.get(f"standing:{replica.key}") or {})
                 if standing.quarantined != replica.standing.quarantined:
                     replica.strikes.clear()
+                    replica.suspected = False
                     backend.load.begin_trial(time.time())
                 replica.standing = standing
         self._refresh()

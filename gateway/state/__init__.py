@@ -8,10 +8,17 @@ def state_for(config: Config) -> State:
     if config.redis.url is None:
         return State()
     try:
+        from redis.exceptions import RedisError
+
         from gateway.state.shared import SharedState
     except ModuleNotFoundError:
         raise ConfigError("redis.url: needs the redis extra; install llm-gateway[redis], or remove the key") from None
-    return SharedState(config.redis.url.get_secret_value())
+    try:
+        return SharedState(config.redis.url.get_secret_value())
+    except (TypeError, ValueError, RedisError):  # their messages may quote the password
+        raise ConfigError(
+            "redis.url: has an option after ? that the redis library refuses; in a password, write ? as %3F"
+        ) from None
 
 
 __all__ = ["Slot", "State", "state_for"]

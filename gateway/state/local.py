@@ -7,9 +7,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 MAX_ENTRIES = 1000
+
+Entry = dict[str, Any]
 
 
 class Slot(NamedTuple):
@@ -31,6 +34,7 @@ class State:
     - Slots count the users of something limited.
     - Records are small facts that every gateway keeps a copy of.
     - Marks settle which gateway does a thing that should be done once.
+    - Reports are what each gateway says of itself. They change all the time, so they are fetched only when wanted.
     - The table holds hints. Its rows are numbered, so its size is the caller's choice.
     - The journal holds the latest entries, each under an id.
     """
@@ -39,8 +43,8 @@ class State:
 
     def __init__(self) -> None:
         self.gateway_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-        self.on_record: Callable[[str], None] = lambda key: None
-        """Told the key of each record that another gateway has changed."""
+        self.on_records: Callable[[], None] = lambda: None
+        """Told when another gateway has changed records."""
         self.on_free_slot: Callable[[], None] = lambda: None
         """Told when another gateway may have freed a slot."""
         self._holders = count()
@@ -48,7 +52,7 @@ class State:
         self._records: dict[str, Record] = {}
         self._marks: dict[str, tuple[float, str]] = {}
         self._table: dict[int, str] = {}
-        self._journal: dict[str, dict[str, Any]] = {}
+        self._journal: dict[str, Entry] = {}
 
     async def start(self) -> None:
         pass
@@ -63,9 +67,7 @@ class State:
         return Slot(pool, f"{self.gateway_id}:{next(self._holders)}")
 
     async def release(self, slot: Slot) -> None:
-        self._used[slot.pool] -= 1
-        if not self._used[slot.pool]:
-            del self._used[slot.pool]
+        self._free(slot)
 
     def get(self, key: str) -> Any:
         record = self._records.get(key)
@@ -76,7 +78,7 @@ class State:
 
     def put(self, key: str, value: Any, seconds: float) -> None:
         now = time.time()
-        self._drop_expired(now)
+        self._drop_expired()
         # This write follows the one that it replaces, even if that came from a clock that runs ahead.
         written = max(now, self._records[key].written + 0.001) if key in self._records else now
         self._records[key] = Record(written, now + seconds, value)
@@ -93,21 +95,38 @@ class State:
         self._marks[key] = now + seconds, value
         return True
 
+    def report(self, view: Any, seconds: float) -> None:
+        """Replace this gateway's report. It lasts until the time is up or the state is closed."""
+
+    async def reports(self) -> list[Any]:
+        """Those of the other gateways."""
+        return []
+
     async def recall(self, rows: Sequence[int]) -> list[str | None]:
         return [self._table.get(row) for row in rows]
 
     def remember(self, rows: Mapping[int, str]) -> None:
         self._table.update(rows)
 
-    def write_entry(self, entry: dict[str, Any]) -> None:
+    def write_entry(self, entry: Entry) -> None:
         """Add an entry, or replace the one that has its `id`."""
         self._journal[entry["id"]] = entry
         if len(self._journal) > MAX_ENTRIES:
             del self._journal[next(iter(self._journal))]
 
-    async def entries(self) -> list[dict[str, Any]]:
-        """Newest first, by their `time`."""
-        return list(reversed(self._journal.values()))
+    async def entries(self) -> list[Entry]:
+        return newest(self._journal)
 
-    def _drop_expired(self, now: float) -> None:
+    def _free(self, slot: Slot) -> None:
+        self._used[slot.pool] -= 1
+        if not self._used[slot.pool]:
+            del self._used[slot.pool]
+
+    def _drop_expired(self) -> None:
+        now = time.time()
         self._records = {key: record for key, record in self._records.items() if record.expires > now}
+
+
+def newest(entries: Mapping[str, Entry]) -> list[Entry]:
+    """Newest first, by their `time`."""
+    return sorted(entries.values(), key=itemgetter("time"))[::-1][:MAX_ENTRIES]

@@ -1,0 +1,156 @@
+"""Every key and command that is sent to Redis. No I/O.
+
+What must be atomic is a script. Leases are timed by Redis's clock, so gateways' clocks need not agree on them.
+"""
+
+import math
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from gateway.state.link import Command
+from gateway.state.local import MAX_ENTRIES, Record, Slot
+
+PREFIX = "llm-gateway:v1:"
+"""Change the version whenever an older gateway could misread a key, or a value that is stored through `State`."""
+FREED = f"{PREFIX}freed"
+
+_NOW = """
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+"""
+
+_TAKE = f"""{_NOW}
+local pool, wanted, holder, limit, life = KEYS[1], KEYS[2], ARGV[1], tonumber(ARGV[2]), ARGV[3]
+redis.call('ZREMRANGEBYSCORE', pool, '-inf', now)
+if redis.call('ZCARD', pool) >= limit then
+  redis.call('SET', wanted, 1, 'PX', life)
+  return 0
+end
+redis.call('ZADD', pool, now + life, holder)
+redis.call('PEXPIRE', pool, life)
+return 1
+"""
+
+_RELEASE = """
+local pool, wanted, holder, channel = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
+if redis.call('ZREM', pool, holder) == 1 and redis.call('DEL', wanted) == 1 then redis.pcall('PUBLISH', channel, '') end
+return 1
+"""
+
+_RENEW = f"""{_NOW}
+local life = ARGV[#ARGV]
+for index, pool in ipairs(KEYS) do
+  redis.call('ZADD', pool, now + life, ARGV[index])
+  redis.call('PEXPIRE', pool, life)
+end
+"""
+
+_MERGE = """
+local records, edition, known, fresh, now = KEYS[1], KEYS[2], ARGV[1], ARGV[2], tonumber(ARGV[3])
+for index = 4, #ARGV, 2 do
+  local stored = redis.call('HGET', records, ARGV[index])
+  if not stored or cjson.decode(stored)[1] < cjson.decode(ARGV[index + 1])[1] then
+    redis.call('HSET', records, ARGV[index], ARGV[index + 1])
+    redis.call('SET', edition, fresh)
+  end
+end
+local current = redis.call('GET', edition) or ''
+if current == known and #ARGV == 3 then return false end
+local all = redis.call('HGETALL', records)
+for index = 1, #all, 2 do
+  if cjson.decode(all[index + 1])[2] < now then redis.call('HDEL', records, all[index]) end
+end
+return {current, all}
+"""
+
+_MARK = """
+if redis.call('GET', KEYS[1]) == ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 1
+"""
+
+_REPORT = f"""{_NOW}
+local reports, deadlines, gateway = KEYS[1], KEYS[2], ARGV[1]
+redis.call('HSET', reports, gateway, ARGV[2])
+redis.call('ZADD', deadlines, now + ARGV[3], gateway)
+for _, gone in ipairs(redis.call('ZRANGEBYSCORE', deadlines, '-inf', now)) do
+  redis.call('HDEL', reports, gone)
+  redis.call('ZREM', deadlines, gone)
+end
+"""
+
+
+def greet() -> Command:
+    """A script that writes, which a Redis that is read-only, full or still loading refuses."""
+    return _script("return redis.call('SET', KEYS[1], 1, 'PX', 1000)", ["greeting"])
+
+
+def take(slot: Slot, limit: int, seconds: float) -> Command:
+    """Replies 1, or 0 if the pool is full."""
+    return _script(_TAKE, _keys_of(slot), slot.holder, limit, _milliseconds(seconds))
+
+
+def release(slot: Slot) -> Command:
+    """Replies 1. Gateways are woken only if one has been refused a slot of this pool."""
+    return _script(_RELEASE, _keys_of(slot), slot.holder, FREED)
+
+
+def renew(slots: Collection[Slot], seconds: float) -> Command:
+    """Also restores slots that Redis has lost or never saw, even past the limit: they are in use."""
+    pools = [_keys_of(slot)[0] for slot in slots]
+    return _script(_RENEW, pools, *(slot.holder for slot in slots), _milliseconds(seconds))
+
+
+def merge(records: Mapping[str, Record], edition: str, now: float) -> Command:
+    """Stores those that are newer. Replies with the edition and all records, unless there is no news either way."""
+    pairs = [word for key, record in records.items() for word in (key, orjson.dumps(tuple(record)))]
+    return _script(_MERGE, ["records", "records:edition"], edition, secrets.token_hex(8), now, *pairs)
+
+
+def mark(key: str, value: str, seconds: float) -> Command:
+    """Replies 1, or 0 if it had this value."""
+    return _script(_MARK, [f"mark:{key}"], value, _milliseconds(seconds))
+
+
+def report(gateway: str, view: Any, seconds: float) -> Command:
+    return _script(_REPORT, ["reports", "reports:deadlines"], gateway, orjson.dumps(view), _milliseconds(seconds))
+
+
+def read_reports() -> Command:
+    return "HGETALL", f"{PREFIX}reports"
+
+
+def recall(rows: Sequence[int]) -> Command:
+    return "HMGET", f"{PREFIX}table", *rows
+
+
+def remember(rows: Mapping[int, str]) -> Command:
+    return "HSET", f"{PREFIX}table", *(word for row, value in rows.items() for word in (str(row), value))
+
+
+def write_entry(entry: Mapping[str, Any]) -> Command:
+    # Most entries are written twice: when they happen, and when their request ends.
+    return "XADD", f"{PREFIX}journal", "MAXLEN", 2 * MAX_ENTRIES, "*", "entry", orjson.dumps(entry)
+
+
+def read_entries(after: str) -> Command:
+    return "XRANGE", f"{PREFIX}journal", f"({after}", "+"
+
+
+def decoded(flat_hash: Sequence[str]) -> dict[str, Any]:
+    return {key: orjson.loads(text) for key, text in zip(flat_hash[::2], flat_hash[1::2], strict=True)}
+
+
+def _script(source: str, keys: Sequence[str], *arguments: str | bytes | float) -> Command:
+    return "EVAL", source, len(keys), *(PREFIX + key for key in keys), *arguments
+
+
+def _keys_of(slot: Slot) -> tuple[str, str]:
+    return f"slots:{slot.pool}", f"wanted:{slot.pool}"
+
+
+def _milliseconds(seconds: float) -> int:
+    return math.ceil(seconds * 1000)
