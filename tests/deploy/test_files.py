@@ -1,0 +1,159 @@
+"""The files under deploy/ are read by the programs that they are for, and agree with the gateway and each other.
+
+No cluster, Docker engine or systemd runs them.
+"""
+
+import argparse
+import configparser
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from gateway import load_config
+from gateway.app import LAST_WORDS_SECONDS
+from gateway.cli import serve
+from gateway.config import ConfigError, Timeouts
+from tests.harness import program
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+KUBERNETES = DEPLOY / "kubernetes"
+KUBERNETES_VERSION = "1.34"
+
+
+def output_of(*command, **variables):
+    ended = subprocess.run(command, capture_output=True, text=True, env={"PATH": os.environ["PATH"], **variables})
+    assert (ended.returncode, ended.stderr) == (0, "")
+    return ended.stdout
+
+
+def serve_options(words):
+    assert words[0] == "serve"
+    parser = argparse.ArgumentParser()
+    serve.add_arguments(parser)
+    return parser.parse_args(words[1:])
+
+
+def loaded(path, variables):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "environ", variables)
+        return load_config(path)
+
+
+@pytest.fixture(scope="module")
+def objects():
+    """By kind and name, with the Ingress that is left out by default."""
+    rendered = output_of(program("kubectl"), "kustomize", KUBERNETES)
+    found = [*yaml.safe_load_all(rendered), yaml.safe_load((KUBERNETES / "ingress.yaml").read_text())]
+    return {(each["kind"], each["metadata"]["name"]): each for each in found}
+
+
+def pod_of(objects, name):
+    return objects["Deployment", name]["spec"]["template"]
+
+
+def test_the_manifests_fit_the_schemas(objects):
+    kinds = {"ConfigMap", "Deployment", "Ingress", "PodDisruptionBudget", "Secret", "Service"}
+    for each in objects.values():
+        kubernetes_validate.validate(each, KUBERNETES_VERSION, strict=True)
+    assert {kind for kind, _ in objects} == kinds
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(
+            objects["Service", "llm-gateway"] | {"spec": {"prots": []}}, KUBERNETES_VERSION, True
+        )
+
+
+@pytest.mark.parametrize("name", ["llm-gateway", "llm-gateway-redis"])
+def test_each_pod_is_unprivileged_and_its_service_finds_it(objects, name):
+    pod, service = pod_of(objects, name), objects["Service", name]["spec"]
+    (container,) = pod["spec"]["containers"]
+    assert service["selector"] == pod["metadata"]["labels"]
+    assert service["ports"][0]["targetPort"] == container["ports"][0]["name"]
+    assert pod["spec"]["securityContext"]["runAsNonRoot"]
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    assert not pod["spec"]["automountServiceAccountToken"]
+
+
+def test_the_pod_loads_its_config_and_outlasts_a_long_answer(objects, tmp_path):
+    pod = pod_of(objects, "llm-gateway")
+    (container,) = pod["spec"]["containers"]
+    options = serve_options(container["args"])
+    assert (options.host, options.port) == ("0.0.0.0", container["ports"][0]["containerPort"])
+    assert str(Path(options.config).parent) == container["volumeMounts"][0]["mountPath"]
+    files = objects["ConfigMap", pod["spec"]["volumes"][0]["configMap"]["name"]]["data"]
+    path = tmp_path / "config.yaml"
+    path.write_text(files[Path(options.config).name])
+
+    secrets = objects["Secret", container["envFrom"][0]["secretRef"]["name"]]["data"]
+    with pytest.raises(ConfigError, match=r"auth\.keys"):
+        loaded(path, secrets)  # as shipped, there is no key to forget to change
+    config = loaded(path, {name: f"{name}-value" for name in secrets})
+
+    pause = int(container["lifecycle"]["preStop"]["exec"]["command"][1])
+    assert pod["spec"]["terminationGracePeriodSeconds"] > pause + config.timeouts.shutdown + LAST_WORDS_SECONDS
+    assert objects["PodDisruptionBudget", "llm-gateway"]["spec"]["selector"]["matchLabels"] == pod["metadata"]["labels"]
+    for secret_url, headless in ((config.backends["grok"].url, True), (config.redis.url, False)):
+        url = urlsplit(secret_url.get_secret_value())
+        service = objects["Service", url.hostname]["spec"]
+        assert (service["ports"][0]["port"], service.get("clusterIP") == "None") == (url.port, headless)
+
+
+async def test_the_probes_pass_while_no_engine_is_up(objects, rig):
+    await rig.a.stop()
+    await rig.b.stop()
+    (container,) = pod_of(objects, "llm-gateway")["spec"]["containers"]
+    for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+        assert (await rig.send("GET", container[probe]["httpGet"]["path"])).status == 200
+
+
+def test_the_compose_file_parses_and_its_files_fit_together():
+    secrets = {"API_KEY": "one", "ADMIN_KEY": "two", "GRAFANA_PASSWORD": "three"}
+    command = program("docker-compose"), "--file", DEPLOY / "compose/compose.yaml", "config", "--format", "json"
+    services = json.loads(output_of(*command, **secrets))["services"]
+    mounted = {
+        volume["target"]: Path(volume["source"])
+        for service in services.values()
+        for volume in service["volumes"]
+        if volume["type"] == "bind"
+    }
+    assert [path for path in mounted.values() if not path.exists()] == []
+
+    gateway = services["gateway"]
+    config = loaded(mounted["/etc/llm-gateway"] / "config.yaml", gateway["environment"])
+    minutes, seconds = map(int, gateway["stop_grace_period"].removesuffix("s").split("m"))
+    assert 60 * minutes + seconds > config.timeouts.shutdown + LAST_WORDS_SECONDS
+
+    prometheus = yaml.safe_load(mounted["/etc/prometheus/prometheus.yml"].read_text())
+    assert f"/etc/prometheus/{prometheus['rule_files'][0]}" in mounted
+    (job,) = prometheus["scrape_configs"]
+    assert job["job_name"] == "llm-gateway"
+    assert job["static_configs"] == [{"targets": [f"gateway:{gateway['ports'][0]['target']}"]}]
+    (provider,) = yaml.safe_load(mounted["/etc/grafana/provisioning/dashboards/llm-gateway.yaml"].read_text())[
+        "providers"
+    ]
+    assert f"{provider['options']['path']}/llm-gateway.json" in mounted
+
+
+def test_no_gateway_config_goes_unloaded():
+    configs = {path for path in DEPLOY.rglob("*.yaml") if "\nbackends:" in f"\n{path.read_text()}"}
+    assert configs == {KUBERNETES / "config.yaml", DEPLOY / "compose/gateway/config.yaml"}
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    text = (DEPLOY / "systemd/llm-gateway.service").read_text()
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read_string(text)
+    executable, *words = shlex.split(unit["Service"]["ExecStart"])
+    assert serve_options(words).host == "127.0.0.1"
+    assert unit["Service"].getint("TimeoutStopSec") > Timeouts().shutdown + LAST_WORDS_SECONDS
+
+    copy = tmp_path / "llm-gateway.service"
+    copy.write_text(text.replace(executable, sys.executable))  # it checks that the program exists
+    assert output_of(program("systemd-analyze"), "verify", "--recursive-errors=no", copy) == ""
