@@ -88,6 +88,7 @@ class _Run:
         method = ("continue" if answer.continues else "retry") if self._failures else None
         joined = answer.shown
         looped = any(failure.has(Trait.RESAMPLE) for failure in self._failures)
+        shown = answer.text
         attempt = Attempt(
             relay.client,
             replica.target,
@@ -107,16 +108,16 @@ class _Run:
             step = attempt.report(replica.place(lease.model), method)
             enforced = bool(self._rules and self._rules.hold)
             self._need.tried.append(Tried(lease.model, replica, step.failure, enforced))
-            relay.telemetry.attempt_ended(trace, step, self._evidence(attempt))
+            relay.telemetry.attempt_ended(trace, step, self._evidence(attempt, shown))
             relay.fleet.blame.attempt_ended(call, lease, step, enforced)
         return step.failure
 
-    def _evidence(self, attempt: Attempt) -> Evidence | None:
+    def _evidence(self, attempt: Attempt, shown: str) -> Evidence | None:
         reading, call = attempt.reading, self._answer.call
         if reading.trip is None or reading.transcript is None:
             return None
         at_limit = attempt.tally.complete(call.choices)
-        return Evidence(call.dialect.path, attempt.body, call.turns, reading.transcript, reading.trip, at_limit)
+        return Evidence(call.dialect.path, attempt.body, call.turns, reading.transcript, reading.trip, at_limit, shown)
 
     def _pause(self, state: RetryCallState) -> float:
         """Only a replica that has just turned the request away is given a moment."""

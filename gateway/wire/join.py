@@ -43,4 +43,5 @@ def swallow(overlap: str, text: str) -> tuple[str, str]:
         return overlap[shared:], ""
     if overlap[shared:].strip():
         raise Refusal(Cause.BAD_JOIN, "did not carry on from the word that was cut")
-    return "", text[shared:]
+    # Whitespace that differs is kept for its line breaks, but a gap that the client has is not widened.
+    return "", text[shared:].removeprefix(" ") if overlap[shared:] else text[shared:]

@@ -60,10 +60,14 @@ async def test_answers_have_the_captured_structure(engine, case):
     head, _, captured = (folder / f"{case}.http").read_text(encoding="utf-8").partition("\n\n")
     body = json.loads((folder / f"{case}.request.json").read_bytes())
     engine.thinking = case.startswith("reasoning")
-    if "err_" not in case and "length" not in captured and 'max_output_tokens"}' not in captured:
+    if (
+        "err_" not in case
+        and "length" not in captured
+        and '"reason":"max_output_tokens"' not in captured.replace(" ", "")
+    ):
         body |= {key: 200 for key in ("max_tokens", "max_output_tokens") if key in body}
     elif engine.thinking:
-        body["max_output_tokens"] = 40
+        body["max_output_tokens"] = 40  # past the simulator's reasoning, as the capture's limit was
 
     async with aiohttp.ClientSession() as session, session.post(engine.url + path_of(case), json=body) as response:
         assert response.status == int(head.split()[1])

@@ -82,7 +82,11 @@ class Messages(Api):
         return block
 
     def _close_block(self) -> list[bytes]:
-        return [self._block_event("stop")] if self._open_channel else []
+        signature = {"type": "signature_delta", "signature": self.fresh_id("")}
+        signed = (
+            [self._block_event("delta", delta=signature)] if self.vllm and self._open_channel == "reasoning" else []
+        )
+        return [*signed, self._block_event("stop")] if self._open_channel else []
 
     def _block_event(self, step: str, **fields: Json) -> bytes:
         return named_event({"type": f"content_block_{step}", "index": self._block_index, **fields})

@@ -87,7 +87,7 @@ class Responses(Api):
         response["usage"] = self._usage()
         if choice.finish == "length":
             response["incomplete_details"] = {"reason": "max_output_tokens"}
-        if not self.vllm:
+        if not self.vllm and not self.settings.thinking:
             response["text"] = {"format": {"type": "text"}}
         return response
 

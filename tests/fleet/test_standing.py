@@ -1,0 +1,56 @@
+import pytest
+
+from gateway.fleet.standing import MAX_COOLDOWN, RECENT_SECONDS, Result, Standing, Strikes
+
+PASSED, FAILED, UNCLEAR = Result
+IN, OUT = Standing(), Standing().benched("flooded", now=100, cooldown=30)
+
+
+@pytest.mark.parametrize(
+    ("standing", "canaries", "verdict"),
+    [
+        (IN, [PASSED], PASSED),
+        (IN, [FAILED], None),
+        (IN, [FAILED, PASSED], PASSED),
+        (IN, [FAILED, FAILED], FAILED),
+        (OUT, [PASSED], None),
+        (OUT, [PASSED, PASSED], PASSED),
+        (OUT, [PASSED, FAILED], FAILED),
+        (OUT, [PASSED, UNCLEAR], None),
+        (OUT, [PASSED, UNCLEAR, UNCLEAR, UNCLEAR], UNCLEAR),
+    ],
+)
+def test_it_takes_two_canaries_to_change_anything(standing, canaries, verdict):
+    assert standing.verdict(canaries) is verdict
+
+
+def test_the_cooldown_grows_with_each_failure_up_to_a_limit():
+    standing, cooldowns = OUT, [OUT.until - 100]
+    for _ in range(11):
+        now = standing.until
+        standing = standing.examined(FAILED, "again", now, cooldown=30)
+        cooldowns.append(standing.until - now)
+    assert cooldowns == [*range(30, MAX_COOLDOWN + 1, 30), MAX_COOLDOWN, MAX_COOLDOWN]
+    assert standing.since == 100
+
+
+def test_a_readmitted_replica_remembers_its_quarantines_for_a_time():
+    back = OUT.examined(PASSED, "sound", 130, cooldown=30)
+    assert not back.quarantined
+    assert back.benched("again", 200, cooldown=30).until == 260
+    assert back.benched("again", 200 + RECENT_SECONDS, cooldown=30).until == 230 + RECENT_SECONDS
+
+
+def test_an_unclear_verdict_neither_readmits_nor_benches():
+    assert IN.examined(UNCLEAR, "", 130, cooldown=30) == IN
+    later = OUT.examined(UNCLEAR, "", 130, cooldown=30)
+    assert (later.quarantined, later.until, later.reason) == (True, 160, "flooded")
+
+
+@pytest.mark.parametrize(
+    ("requests", "out"),
+    [([1, 2, 3], True), ([1, 1, 1, 2, 2], False), ([1, *[None] * 17, 2, 3], True), ([1, *[None] * 18, 2, 3], False)],
+)
+def test_three_different_prompts_in_twenty_requests_strike_out(requests, out):
+    strikes = Strikes()
+    assert [strikes.add(prompt) for prompt in requests] == [False] * (len(requests) - 1) + [out]
