@@ -40,7 +40,7 @@ class _Exchange:
         self._dialect = dialect
         self._config = service.config  # kept to the end, whatever is reloaded meanwhile
         self._headers = dict(scope["headers"])
-        self._query = scope["query_string"]
+        self._scope = scope
         self._receive = receive
         self._trace = Trace(headers.request_id(self._headers), dialect.path)
         self._reply = Reply(receive, send, dialect, self._trace, self._config.timeouts)
@@ -75,19 +75,20 @@ class _Exchange:
         if self._service.closing:
             raise Refusal(Cause.SHUTTING_DOWN, "This gateway is shutting down. Try again.")
         self._trace.key, key = keys.client_of(self._headers, self._config.auth)
-        call = self._read_call(parse_body(await self._upload.read(self._headers, self._receive)), key)
+        # Uploads count too, or one key could fill limits.max_buffered_mb for everyone.
         if key and key.max_concurrency:
             self._slot = await self._service.state.take(f"key:{self._trace.key}", key.max_concurrency)
             if self._slot is None:
                 raise Refusal(Cause.KEY_BUSY, f"This key may have {key.max_concurrency} requests at once.")
+        call = self._read_call(parse_body(await self._upload.read(self._headers, self._receive)), key)
         request = Request(
             self._dialect.answer(call),
             self._config,
             self._trace,
             key,
             headers.guard_mode(self._headers, call.settings.guard),
-            headers.forwarded(self._headers, self._trace.id),
-            headers.forwarded_query(self._query),
+            headers.forwarded(self._scope["headers"], self._trace.id),
+            headers.forwarded_query(self._scope["query_string"]),
         )
         self._reply.watch(request.answer)
         return await self._service.relay.run(request, self._reply.emit)

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from urllib.parse import parse_qs
 
 from gateway.config import GuardMode
@@ -26,8 +26,9 @@ def request_id(headers: Incoming) -> str:
     return given.decode() if _REQUEST_ID.fullmatch(given) else secrets.token_hex(16)
 
 
-def forwarded(headers: Incoming, request_id: str) -> Outgoing:
-    passed = [(name, headers[name]) for name in _FORWARDED if name in headers and _PRINTABLE.fullmatch(headers[name])]
+def forwarded(lines: Iterable[tuple[bytes, bytes]], request_id: str) -> Outgoing:
+    """Takes the lines as they came, since `anthropic-beta` may have several."""
+    passed = [(name, value) for name, value in lines if name in _FORWARDED and _PRINTABLE.fullmatch(value)]
     return [(b"x-request-id", request_id.encode()), *passed]
 
 

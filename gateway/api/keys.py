@@ -12,6 +12,9 @@ from gateway.config import ClientKey
 from gateway.config.schema import Auth
 from gateway.failure import Cause, Refusal
 
+# A proxy on this machine makes every caller look local.
+_ADDED_BY_PROXIES = (b"forwarded", b"x-forwarded-for", b"x-real-ip")
+
 
 def client_of(headers: Incoming, auth: Auth) -> tuple[str, ClientKey | None]:
     """The name and limits of the request's key, if keys are needed."""
@@ -32,7 +35,7 @@ def require_admin(headers: Incoming, auth: Auth, on_loopback: bool) -> None:
             raise Refusal(Cause.INVALID_KEY, "This route needs the admin key, as `Authorization: Bearer KEY`.")
     elif auth.keys or not on_loopback:
         raise Refusal(Cause.INVALID_KEY, "Admin routes are closed. Set auth.admin_key in the config to open them.")
-    elif not _from_own_origin(headers):
+    elif not _from_own_origin(headers) or any(name in headers for name in _ADDED_BY_PROXIES):
         raise Refusal(Cause.FORBIDDEN, "Without auth.admin_key, admin is only for this machine and the gateway's page.")
 
 

@@ -47,6 +47,15 @@ class Call:
     def sets(self, fields: frozenset[str]) -> bool:
         return any(self.body[name] for name in fields.intersection(self.body))
 
+    def keep_unstreamed(self) -> None:
+        """A stream would lose something that this request asks for, so unless told otherwise it goes up as it came."""
+        self.streams_upstream = self.streamed or self.settings.model.upstream_streaming == "always"
+
+    def option(self, group: str, name: str) -> Any:
+        """A field of one of the body's objects, if that is an object."""
+        fields = self.body.get(group)
+        return fields.get(name) if isinstance(fields, dict) else None
+
     @property
     def has_tools(self) -> bool:
         return bool(self.body.get("tools") or self.body.get("functions"))
@@ -57,18 +66,15 @@ class Call:
         get = self.body.get
         if get("include_reasoning") is False or get("stream_reasoning") is False:
             return True
-        if isinstance(thinking := get("thinking"), dict) and thinking.get("display") == "omitted":
-            return True
-        return self.has_tools and get("tool_choice") != "none"
+        return self.option("thinking", "display") == "omitted" or (self.has_tools and self._tool_choice != "none")
 
     @property
     def grammar_bound(self) -> bool:
-        text = self.body.get("text")
-        shape = self.body.get("response_format") or (text.get("format") if isinstance(text, dict) else None)
+        shape = self.body.get("response_format") or self.option("text", "format")
+        shape = shape or self.option("output_config", "format")
         if isinstance(shape, dict) and shape.get("type") != "text":
             return True
-        forced = self.body.get("tool_choice") not in (None, "auto", "none", {"type": "auto"})
-        return forced or self.sets(_GRAMMARS)
+        return self._tool_choice not in (None, "auto", "none") or self.sets(_GRAMMARS)
 
     @property
     def steers_sampling(self) -> bool:
@@ -76,6 +82,11 @@ class Call:
         temperature = self.body.get("temperature")
         wild = isinstance(temperature, int | float) and temperature > _WILD_TEMPERATURE
         return wild or self.sets(_STEERING) or self.grammar_bound
+
+    @property
+    def _tool_choice(self) -> Any:
+        """Messages writes as an object what the other APIs write as a word."""
+        return self.option("tool_choice", "type") or self.body.get("tool_choice")
 
 
 def parse_body(raw: bytes | bytearray) -> Json:
@@ -91,6 +102,9 @@ def parse_body(raw: bytes | bytearray) -> Json:
     for name, kind, wanted in (("stream", bool, "true or false"), ("stream_options", dict, "an object")):
         if body.get(name) is not None and not isinstance(body[name], kind):
             raise Refusal(Cause.INVALID_REQUEST, f"`{name}` must be {wanted}.", name)
+    encode_body(
+        body
+    )  # JSON can be read deeper than it can be written, and no replica should be chosen to find that out
     return body
 
 

@@ -9,10 +9,12 @@ from gateway.failure import Cause, Failure
 from gateway.wire.events import Json
 
 MAX_MESSAGE_CHARS = 4000
+MAX_PARAM_CHARS = 200
 
 _OVERFLOW = re.compile(r"context (length|size|window)|maximum (model|allowed) length|max_model_len", re.IGNORECASE)
 _QUEUE_FULL = re.compile(r"queue is full|queue full|too many (queued|waiting|concurrent)|at capacity", re.IGNORECASE)
-_UNKNOWN_MODEL = re.compile(r"model.*(does not exist|not found)", re.IGNORECASE)
+# The patterns that blame a backend are anchored, because an engine's message may quote the client's own words.
+_UNKNOWN_MODEL = re.compile(r"^(the )?model\b.*(does not exist|not found)", re.IGNORECASE)
 # vLLM calls both of these a bad request: logprobs that are NaN, and (in 0.10) an engine that has died.
 _ENGINES_OWN_FAULT = re.compile(r"^Out of range float values are not JSON compliant|^EngineCore encountered an issue")
 
@@ -32,9 +34,12 @@ def from_response(status: int, body: bytes) -> Failure:
     try:
         data = orjson.loads(body)
     except orjson.JSONDecodeError:
-        data = None  # a proxy's HTML, which is of no use to the client
-    error = data.get("error", data) if isinstance(data, dict) else None
-    return _classify(status, error)
+        data = None
+    failure = _classify(status, (data.get("error") or data) if isinstance(data, dict) else None)
+    # No engine writes HTML. Of what a proxy in between may refuse, only the body's size is the client's doing.
+    if failure.is_clients_mistake and status != 413 and body.lstrip().startswith(b"<"):
+        return Failure(Cause.BAD_RESPONSE, f"answered with a web page (status {status}); check its url")
+    return failure
 
 
 def from_event(error: Any) -> Failure:
@@ -49,8 +54,15 @@ def from_event(error: Any) -> Failure:
 
 
 def _message(error: Any) -> str:
-    found = (error.get("message") or error.get("detail")) if isinstance(error, dict) else error
-    return str(found or "")[:MAX_MESSAGE_CHARS]
+    found = ((error.get("message") or error.get("detail")) if isinstance(error, dict) else error) or ""
+    try:
+        said = found if isinstance(found, str) else orjson.dumps(found).decode()
+    except orjson.JSONEncodeError:  # nested too deeply
+        return ""
+    if len(said) <= MAX_MESSAGE_CHARS:
+        return said
+    # Cut between words, because half of a quoted key could not be found and redacted.
+    return said[:MAX_MESSAGE_CHARS].rsplit(" ", 1)[0] + " ..."
 
 
 def _classify(status: int, error: Any) -> Failure:
@@ -61,15 +73,18 @@ def _classify(status: int, error: Any) -> Failure:
         return Failure(Cause.BUSY, "is too busy", said)
     if status == 404 and _UNKNOWN_MODEL.search(said):
         return Failure(Cause.MISCONFIGURED, "no longer serves a model that it listed", said)
-    if status in (405, 501) or (status == 404 and said in ("", "Not Found")):
+    if status in (405, 501) or (status == 404 and said in ("", "Not Found", "File Not Found")):
         return Failure(Cause.NO_ROUTE, "does not have this route", engine_status=status)
     if status >= 500 or status == 408 or _ENGINES_OWN_FAULT.search(said):
         return Failure(Cause.SERVER_ERROR, f"reported an error (status {status})", said, status)
     if status < 400:
-        return Failure(Cause.BAD_RESPONSE, f"answered with status {status}; redirects are not followed")
+        note = "; redirects are not followed" if status >= 300 else ""
+        return Failure(Cause.BAD_RESPONSE, f"answered with status {status}{note}")
     param = error.get("param") if isinstance(error, dict) else None
+    param = param[:MAX_PARAM_CHARS] if isinstance(param, str) else None
+    said = said or f"The backend, or a proxy before it, refused the request with status {status} and gave no reason."
     cause = Cause.OVERFLOW if _OVERFLOW.search(said) else Cause.REJECTED
-    return Failure(cause, f"refused the request (status {status})", said, status, param and str(param))
+    return Failure(cause, f"refused the request (status {status})", said, status, param)
 
 
 def openai_shape(failure: Failure) -> Json:

@@ -68,7 +68,8 @@ class Messages(Guarded):
         reason = document.get("stop_reason")
         if reason in ("abort", "error", "repetition"):
             return Failure(Cause.BAD_RESPONSE, "aborted the answer")
-        return (Finish(0, reason == "max_tokens", reason == "tool_use"),) if reason else ()
+        at_limit = reason in ("max_tokens", "model_context_window_exceeded")
+        return (Finish(0, at_limit, reason == "tool_use"),) if reason else ()
 
     def slots(self, document: Json) -> Iterator[Slot]:
         return _slots(document["content"], first=0)
@@ -126,7 +127,8 @@ class _MessageAssembly:
             # A call that the token limit cut keeps its empty input, beside the stop reason that says so.
             with suppress(KeyError, orjson.JSONDecodeError):
                 block["input"] = orjson.loads(block.pop("partial_json"))
-        return self._message | {"content": list(self._blocks.values())}
+        # An empty answer streams no block, but clients read `content[0]`, so engines send an empty one unstreamed.
+        return self._message | {"content": list(self._blocks.values()) or [{"type": "text", "text": ""}]}
 
 
 class _MessageStream(Streamed):

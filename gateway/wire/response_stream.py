@@ -12,6 +12,22 @@ from gateway.wire.collected import Texts
 from gateway.wire.events import Event, Json, named_frame
 
 CUT_BY_LIMIT = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+TOOL_CALLS = ("function_call", "custom_tool_call")
+
+_NEW_PARTS = {
+    "response.content_part.added": "content",
+    "response.reasoning_part.added": "content",
+    "response.reasoning_summary_part.added": "summary",
+}
+# Where each kind of delta goes: in the last of which parts of its item, if any, and in which field.
+_DELTAS = {
+    "response.output_text.delta": ("content", "text"),
+    "response.refusal.delta": ("content", "refusal"),
+    "response.reasoning_text.delta": ("content", "text"),
+    "response.reasoning_summary_text.delta": ("summary", "text"),
+    "response.function_call_arguments.delta": (None, "arguments"),
+    "response.custom_tool_call_input.delta": (None, "input"),
+}
 
 
 class ResponseAssembly:
@@ -19,23 +35,35 @@ class ResponseAssembly:
         self._response: Json = {}
         self._items: dict[int, Json] = {}
         self._texts = Texts()
+        self._open: int | None = None
 
     def add(self, event: Event) -> None:
         data = event.data
         kind = data["type"]
         item = self._items.get(data.get("output_index", -1))
-        if "response" in data:
-            self._response = data["response"]
+        if item and kind in _DELTAS:
+            parts, key = _DELTAS[kind]
+            for holder in (item.get(parts) or ())[-1:] if parts else (item,):
+                self._texts.append(holder, key, data["delta"] or "")
+        elif "response" in data:
+            self._response = dict(data["response"])
         elif kind in ("response.output_item.added", "response.output_item.done"):
-            self._items[data["output_index"]] = deepcopy(data["item"])
-        elif item is None:
-            return
-        elif kind == "response.function_call_arguments.delta":
-            self._texts.append(item, "arguments", data["delta"])
-        elif kind in ("response.content_part.added", "response.reasoning_part.added"):
-            item["content"] = [*(item.get("content") or ()), dict(data["part"])]
-        elif kind in ("response.output_text.delta", "response.reasoning_text.delta") and item.get("content"):
-            self._texts.append(item["content"][-1], "text", data["delta"])
+            self._items[data["output_index"]] = dict(deepcopy(data["item"]))
+            self._open = data["output_index"] if kind == "response.output_item.added" else None
+        elif item and kind in _NEW_PARTS:
+            item[_NEW_PARTS[kind]] = [*(item.get(_NEW_PARTS[kind]) or ()), dict(data["part"])]
+
+    def cut(self) -> Json | None:
+        """End the item that is being written, and give the event that says so. Half a tool call is left out."""
+        self._texts.settle()
+        if self._open is None:
+            return None
+        item = self._items[self._open]
+        if item.get("type") in TOOL_CALLS:
+            del self._items[self._open]
+            return None
+        item["status"] = "incomplete"
+        return {"type": "response.output_item.done", "output_index": self._open, "item": item}
 
     def document(self) -> Json:
         self._texts.settle()
@@ -49,6 +77,7 @@ class ResponseStream(Streamed):
         self._id: str | None = None
         self._sequence = 0
         self._renumbered = False
+        self._ended = False
 
     def begin(self, model: str, engine: Joiner) -> Json:
         body = super().begin(model, engine)
@@ -56,10 +85,14 @@ class ResponseStream(Streamed):
         return body | {"request_id": self._id} if self._id else body
 
     def keepalive(self) -> bytes:
+        if self._ended:
+            return b": keep-alive\n\n"
         # Agents time out on comments. SDKs replace their snapshot with this one, which is why it must be complete.
         return self._created() + self._own("response.in_progress", {})
 
     def fail(self, failure: Failure) -> bytes:
+        if self._ended:
+            return b""
         # Agents read the first event; the second makes the SDKs raise.
         error = errors.openai_shape(failure)["error"]
         outcome = {"status": "failed", "error": {"code": error["code"], "message": error["message"]}}
@@ -67,7 +100,11 @@ class ResponseStream(Streamed):
         return failed + named_frame(error | {"type": "error", "error": error, "sequence_number": self._sequence})
 
     def truncate(self) -> bytes | None:
-        return self._own("response.incomplete", CUT_BY_LIMIT) if self.shown else None
+        if not self.shown:
+            return None
+        # Agents take an answer's text from the event that ends its item.
+        done = self._so_far.cut()
+        return (self._numbered(done) if done else b"") + self._own("response.incomplete", CUT_BY_LIMIT)
 
     def _created(self) -> bytes:
         """The event that must come first, if it has not: the engine's own when that is waiting."""
@@ -77,15 +114,16 @@ class ResponseStream(Streamed):
             return self._render(self._opening.pop(0))
         response = {"id": f"resp_{uuid.uuid4().hex}", "object": "response", "created_at": int(time.time())}
         defaults = {"status": "in_progress", "output": [], "parallel_tool_calls": True, "tool_choice": "auto"}
-        return self._own("response.created", response | defaults | {"model": self.model, "tools": []})
+        response |= defaults | {"model": self.model, "tools": []}
+        return self._render(Event(None, {"type": "response.created", "response": response, "sequence_number": 0}))
 
     def _own(self, kind: str, changes: Json) -> bytes:
+        return self._numbered({"type": kind, "response": self._so_far.document() | changes})
+
+    def _numbered(self, data: Json) -> bytes:
         self._renumbered = True
-        data = {"type": kind, "response": self._so_far.document() | changes, "sequence_number": self._sequence}
-        if kind == "response.created":
-            return self._render(Event(None, data))
         self._sequence += 1
-        return named_frame(data)
+        return named_frame(data | {"sequence_number": self._sequence - 1})
 
     def _render(self, event: Event) -> bytes:
         data = event.data
@@ -95,6 +133,7 @@ class ResponseStream(Streamed):
             if self._id and data["type"] == "response.created":
                 return b""
             self._id = self._id or response["id"]
+            self._ended = bool(event.finishes)
             event.put(response, "id", self._id)
             self.call.dialect.present(event, self.call, self.model)
         if self._renumbered:

@@ -11,7 +11,7 @@ from gateway.wire.call import Call, conversation
 from gateway.wire.collected import Assembly
 from gateway.wire.dialect import Guarded
 from gateway.wire.events import Event, Finish, Json, Slot, text_in
-from gateway.wire.response_stream import CUT_BY_LIMIT, ResponseAssembly, ResponseStream
+from gateway.wire.response_stream import CUT_BY_LIMIT, TOOL_CALLS, ResponseAssembly, ResponseStream
 
 _CHANNELS = {
     "response.output_text.delta": Channel.CONTENT,
@@ -21,6 +21,7 @@ _CHANNELS = {
     "response.reasoning_summary_text.delta": Channel.REASONING,
     "response.function_call_arguments.delta": Channel.TOOL_ARGUMENTS,
 }
+_LOGPROBS = "message.output_text.logprobs"
 
 
 class Responses(Guarded):
@@ -34,7 +35,13 @@ class Responses(Guarded):
         if body.get("background"):
             advice = "`background` responses are not routed. Leave it out, and send `stream: true` for a long answer."
             raise Refusal(Cause.INVALID_REQUEST, advice, "background")
-        return super().read(body, settings)
+        # Engines store a response under this id, and SGLang aborts by its prefix: it could reach other people's.
+        body.pop("request_id", None)
+        call = super().read(body, settings)
+        # SGLang refuses to stream logprobs.
+        if isinstance(include := body.get("include"), list) and _LOGPROBS in include:
+            call.keep_unstreamed()
+        return call
 
     def uses_stored_state(self, call: Call) -> bool:
         return bool(call.body.get("previous_response_id"))
@@ -75,6 +82,8 @@ class Responses(Guarded):
         for index, item in enumerate(document["output"]):
             if item["type"] == "function_call":
                 yield Slot(0, Channel.TOOL_ARGUMENTS, item, "arguments", index, text_in(item.get("name")))
+            elif item["type"] == "custom_tool_call":
+                yield Slot(0, Channel.CONTENT, item, "input")
             channel = Channel.REASONING if item["type"] == "reasoning" else Channel.CONTENT
             for part in item.get("content") or item.get("summary") or ():
                 if "text" in part:
@@ -86,7 +95,7 @@ class Responses(Guarded):
             data["type"] = "response.incomplete"
 
     def drop_tool_calls(self, document: Json) -> None:
-        document["output"] = [item for item in document["output"] if item["type"] != "function_call"]
+        document["output"] = [item for item in document["output"] if item["type"] not in TOOL_CALLS]
 
     def present(self, event: Event, call: Call, model: str) -> None:
         event.put(event.data.get("response", event.data), "model", model)
