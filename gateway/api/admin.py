@@ -41,7 +41,7 @@ def admin_routes(service: Service) -> APIRouter:
 
     @router.get("/status")
     async def get_status() -> JSONResponse:
-        document = status.status(fleet, service.state, await service.state.entries())
+        document = await status.status(fleet, service.state)
         problems, reload = document["problems"], service.last_reload
         if reload and reload.error:
             problems.append("the config file was refused")
@@ -79,6 +79,8 @@ def admin_routes(service: Service) -> APIRouter:
                 verdict = {"result": result, "reason": reason, "quarantined": replica.standing.quarantined}
                 replicas.append({"served_as": replica.card.name} | verdict)
         passed = reachable and all(replica["result"] is Result.PASSED for replica in replicas)
-        return {"backend": name, "ok": passed, "state": backend.state, "replicas": replicas}
+        trouble = "it failed its probe" if backend.reach is BackendState.HEALTHY else f"it {backend.reason}"
+        reason = None if reachable else trouble
+        return {"backend": name, "ok": passed, "state": backend.state, "reason": reason, "replicas": replicas}
 
     return router

@@ -2,7 +2,7 @@
 
 import argparse
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
@@ -85,23 +85,41 @@ async def _check_backend(client: Client, backend: Backend, config: Config) -> Re
         return Report([(*about, ", ".join(backend.replicas), None, None, None)], [f"{backend.name} {trouble}"])
     report = Report()
     for name, replica in backend.replicas.items():
-        verdict, canary = await _canaries(client, replica, config)
-        pace = canary and canary.attempt.token_seconds
+        canaries = await _canaries(client, replica, config)
+        verdict, problem = _judge(canaries)
+        pace = canaries[-1].attempt.token_seconds if canaries else None
         report.rows.append((*about, name, replica.card.context, pace and f"{1 / pace:.0f}", verdict))
-        if canary and (failure := canary.attempt.failure) and not canary.refused and not failure.has(Trait.RESAMPLE):
-            advice = "; restart its engine" if verdict == Result.FAILED else ""
-            report.problems.append(f"{name} on {backend.name} {failure.message}{advice}")
+        if problem:
+            report.problems.append(f"{name} on {backend.name} {problem}")
     return report
 
 
-async def _canaries(client: Client, replica: Replica, config: Config) -> tuple[str, Canary | None]:
-    if replica.generates is False:
-        return "skipped", None
+async def _canaries(client: Client, replica: Replica, config: Config) -> list[Canary]:
+    # An adapter runs on its base model's weights, and loading one would evict another.
+    if replica.generates is False or replica.card.parent:
+        return []
     settings = config.settings(Catalog((), config).public_name(replica))
     patience = min(settings.timeouts.first_token, PATIENCE_SECONDS)
     settings = replace(settings, timeouts=settings.timeouts.model_copy(update={"first_token": patience}))
-    verdict, last = await examine(replica.standing, lambda: run_canary(client, replica.target, settings))
-    return "skipped" if last.refused else verdict, last
+    canaries: list[Canary] = []
+
+    async def run() -> Canary:
+        canaries.append(await run_canary(client, replica.target, settings))
+        return canaries[-1]
+
+    await examine(replica.standing, run)
+    return canaries
+
+
+def _judge(canaries: Sequence[Canary]) -> tuple[str, str | None]:
+    """The verdict, and the problem if there is one. One failure would not quarantine, but a person should know."""
+    if failed := [canary for canary in canaries if canary.result is Result.FAILED]:
+        count = f"failed {len(failed)} of {len(canaries)} canaries"
+        return Result.FAILED, f"{count}: it {failed[-1].summary}; restart its engine"
+    if not canaries or (last := canaries[-1]).refused:
+        return "skipped", None
+    failure = last.attempt.failure
+    return last.result, last.summary if failure and not failure.has(Trait.RESAMPLE) else None
 
 
 def _naming_mistakes(config: Config, catalog: Catalog) -> Iterator[str]:

@@ -23,7 +23,8 @@ from gateway.simulator import Drop, Fault, Flood, Loop, Salad, SimulatedEngine, 
 MODEL = "demo"
 QUESTION = "Tell me about the harbour."
 BAD = "arc"
-COOLDOWN_SECONDS = 3
+BAD_SERVES = "/llm/models/demo"
+COOLDOWN_SECONDS = 1
 SPELL_SECONDS = 20
 """How long the bad engine stays sound, and then broken, once the tour is over."""
 
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
 async def _demo(listener: socket.socket) -> None:
     stopping, tasks = server.stop_signal(), Background()
     engines = {
-        BAD: SimulatedEngine("vllm", ["/llm/models/demo"], tokens_per_second=60),
+        BAD: SimulatedEngine("vllm", [BAD_SERVES], tokens_per_second=60),
         "spark-1": SimulatedEngine("sglang", [MODEL], tokens_per_second=55),
         "spark-2": SimulatedEngine("vllm", [MODEL], tokens_per_second=55),
     }
@@ -51,7 +52,7 @@ async def _demo(listener: socket.socket) -> None:
             await stack.enter_async_context(engine)
         config = {
             "backends": {name: {"url": engine.url, "max_concurrency": 4} for name, engine in engines.items()},
-            "models": {MODEL: {"served_as": ["/llm/models/demo"]}},
+            "models": {MODEL: {"served_as": [BAD_SERVES]}},
             "health": {"cooldown": COOLDOWN_SECONDS},
             "timeouts": {"shutdown": 2},
         }
@@ -74,13 +75,15 @@ class _Tour:
         self._tasks = tasks
 
     async def run(self) -> None:
-        replica = self._service.fleet.roster.backends[BAD].replicas[self._bad.models[0]]
+        backends = self._service.fleet.roster.backends
+        await _until(lambda: all(backend.replicas for backend in backends.values()))
+        replica = backends[BAD].replicas[BAD_SERVES]
         _say(f"Three simulated engines serve the model {MODEL!r}. Their answers are made-up prose.")
         _say(f"Watch them at {self._url}/ui")
         self._bad.fail(Flood(at=20), times=None)
         health = (await self._http.get(f"{self._bad.url}/health")).status_code
         _say(f"\n1. {BAD} has gone bad, yet its /health says {health}. Asked directly, it answers:\n")
-        await self._show(self._bad.url, self._bad.models[0])
+        await self._show(self._bad.url, BAD_SERVES)
 
         _say("\n2. The same question through the gateway:\n")
         text = await self._show(self._url, MODEL)
@@ -100,7 +103,7 @@ class _Tour:
         _say(
             f"\nStill serving, with some traffic and a fault now and then. Ctrl-C stops it. Open {self._url}/ui or try:"
         )
-        _say(f"\n  curl {self._url}/v1/chat/completions -d '{body}'\n")
+        _say(f"\n  curl {self._url}/v1/chat/completions -H 'content-type: application/json' -d '{body}'\n")
         self._tasks.spawn(self._keep_breaking())
         await self._keep_asking()
 

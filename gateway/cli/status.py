@@ -34,9 +34,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _get(url: str, expected: str) -> Json:
-    key = os.environ.get(KEY_VARIABLE, "").strip()
+    key = os.fsencode(os.environ.get(KEY_VARIABLE, "").strip())
     try:
-        response = httpx.get(url, headers={"authorization": f"Bearer {key}"} if key else {}, timeout=10)
+        # A proxy named in the environment would look for this machine's gateway on its own loopback.
+        direct = httpx.URL(url).host in ("localhost", "127.0.0.1", "::1")
+        headers = {b"authorization": b"Bearer " + key} if key else {}
+        response = httpx.get(url, headers=headers, timeout=10, trust_env=not direct)
         body: Json = response.json()
         if response.status_code in (401, 403):
             raise Problem(f"{printable(body['error']['message'])} This command reads the key from {KEY_VARIABLE}.")
@@ -74,8 +77,10 @@ def _backend_rows(backend: Json, now: float) -> Iterator[Sequence[object]]:
     )
     for replica in backend["replicas"] or [backend]:
         canary = replica.get("next_canary")
+        own = "suspect" if replica.get("suspect") else replica["state"]
+        state = own if backend["state"] in (own, "healthy") else f"{own}, {backend['state']}"
         yield (
-            *(backend["name"], engine, replica.get("model"), replica["state"], _span(now - replica["since"])),
+            *(backend["name"], engine, replica.get("model"), state, _span(now - replica["since"])),
             *(load, backend["tokens_per_second"], replica.get("recent_trips"), canary and _span(canary - now)),
             replica["reason"],
         )

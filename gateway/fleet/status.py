@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from gateway.fleet.activity import STEP_SECONDS
+from gateway.fleet.activity import STEP_SECONDS, STEPS
 from gateway.fleet.backend import Backend, BackendState, Replica
 from gateway.fleet.fleet import Fleet
 from gateway.state import State
@@ -15,11 +15,16 @@ from gateway.wire import Json
 
 REPORT_SECONDS = 1
 REPORT_LIFE_SECONDS = 10
-RECENT_SECONDS = 300
+RECENT_SECONDS = STEPS * STEP_SECONDS
+WORRYING_TRIPS = 3
+"""So many recent floods and salads make a replica a problem, even if nothing has quarantined it."""
+
+Trips = dict[tuple[str, str], list[Incident]]
+"""For each backend and served name, newest first. Those of canaries have no request id."""
 
 
 def levels(fleet: Fleet) -> dict[str, list[tuple[Labels, float]]]:
-    backends, models, depth = fleet.roster.backends.values(), fleet.catalog.models, fleet.dispatcher.line.depth
+    backends, models, depth = fleet.roster.backends.values(), _main_models(fleet), fleet.dispatcher.line.depth
     return {
         "backend_state": [
             ((backend.name, backend.server.engine.name, state.value), state is backend.state)
@@ -33,30 +38,27 @@ def levels(fleet: Fleet) -> dict[str, list[tuple[Labels, float]]]:
         ],
         "in_flight": [((backend.name,), backend.load.in_flight) for backend in backends],
         "healthy_replicas": [((model,), _in_rotation(replicas)) for model, replicas in models.items()],
-        "queue_depth": [((model,), depth[model]) for model in models],
+        "queue_depth": [((model,), depth[model]) for model in fleet.catalog.models],
     }
 
 
 async def keep_reporting(fleet: Fleet, state: State) -> None:
     """Tell the other gateways what only this one knows."""
-    try:
-        while True:
-            state.put(f"gateway:{state.gateway_id}", _own_view(fleet, state), REPORT_LIFE_SECONDS)
-            await asyncio.sleep(REPORT_SECONDS)
-    finally:
-        state.put(f"gateway:{state.gateway_id}", None, REPORT_LIFE_SECONDS)
+    while True:
+        state.report(_own_view(fleet, state), REPORT_LIFE_SECONDS)
+        await asyncio.sleep(REPORT_SECONDS)
 
 
-def status(fleet: Fleet, state: State, incidents: Sequence[Incident]) -> Json:
+async def status(fleet: Fleet, state: State) -> Json:
+    incidents, others = await asyncio.gather(state.entries(), state.reports())
     now = time.time()
-    views = [_own_view(fleet, state), *(view for view in state.find("gateway:") if view["id"] != state.gateway_id)]
+    views = [_own_view(fleet, state), *others]
     in_flight = sum((Counter[str](view["in_flight"]) for view in views), Counter[str]())
     waiting = sum((Counter[str](view["waiting"]) for view in views), Counter[str]())
-    trips = Counter(
-        (found["backend"], found["served_as"])
-        for found in incidents
-        if found["onset"] is not None and found["request_id"] and now - found["time"] < RECENT_SECONDS
-    )
+    trips: Trips = defaultdict(list)
+    for found in incidents:
+        if found["onset"] is not None:
+            trips[found["backend"], found["served_as"]].append(found)
     backends = [
         _backend(backend, in_flight[backend.name])
         | {
@@ -72,18 +74,25 @@ def status(fleet: Fleet, state: State, incidents: Sequence[Incident]) -> Json:
             "replicas": [{"backend": replica.backend.name, "served_as": replica.card.name} for replica in replicas],
             "in_rotation": _in_rotation(replicas),
             "fallbacks": fleet.roster.config.settings(name).model.fallbacks,
-            "public": name in fleet.roster.config.models,
+            "waiting": sum(waiting[each] for each in {name, *(replica.card.name for replica in replicas)}),
         }
-        for name, replicas in fleet.catalog.models.items()
+        for name, replicas in _main_models(fleet).items()
     ]
     return {
         "time": now,
-        "problems": _problems(fleet),
+        "problems": _problems(fleet, trips, now),
         "backends": backends,
         "models": models,
         "queues": [{"model": name, "depth": waiting[name]} for name in fleet.catalog.models],
         "gateways": views,
     }
+
+
+def _main_models(fleet: Fleet) -> dict[str, list[Replica]]:
+    """Leaves out a served name that a public one covers, or one box's trouble would read as a model's outage."""
+    catalog, public = fleet.catalog, fleet.roster.config.models
+    covered = {name for model in public.values() for name in model.served_as}
+    return {name: replicas for name, replicas in catalog.models.items() if name in public or name not in covered}
 
 
 def _own_view(fleet: Fleet, state: State) -> Json:
@@ -113,9 +122,9 @@ def _backend(backend: Backend, in_flight: int) -> Json:
     }
 
 
-def _replica(fleet: Fleet, replica: Replica, recent_trips: int, now: float) -> Json:
+def _replica(fleet: Fleet, replica: Replica, trips: Sequence[Incident], now: float) -> Json:
     standing, backend = replica.standing, replica.backend
-    attempts, trips = replica.activity.series(now)
+    attempts, tripped = replica.activity.series(now)
     due = fleet.monitors[backend].examiner.next_canary(replica)
     own_story = standing.quarantined or (backend.state is BackendState.HEALTHY and standing.since > backend.since)
     described = _backend(backend, 0)
@@ -124,32 +133,43 @@ def _replica(fleet: Fleet, replica: Replica, recent_trips: int, now: float) -> J
         "served_as": replica.card.name,
         "state": "quarantined" if standing.quarantined else backend.state.value,
         "quarantined": standing.quarantined,
+        "suspect": _is_suspect(replica, trips, now),
         "reason": standing.reason if own_story else described["reason"],
         "since": standing.since if own_story else described["since"],
         "max_model_len": replica.card.context,
         "strikes": len(replica.strikes),
-        "recent_trips": recent_trips,
+        "recent_trips": len(_of_requests(trips, since=now - RECENT_SECONDS)),
+        "last_trip": trips[0] if trips else None,
         "next_canary": None if due is None else max(due, now),
-        "activity": {"step_seconds": STEP_SECONDS, "attempts": attempts, "trips": trips},
+        "activity": {"step_seconds": STEP_SECONDS, "attempts": attempts, "trips": tripped},
     }
 
 
-def _problems(fleet: Fleet) -> list[str]:
+def _of_requests(trips: Sequence[Incident], since: float) -> list[Incident]:
+    return [trip for trip in trips if trip["request_id"] and trip["time"] > since]
+
+
+def _is_suspect(replica: Replica, trips: Sequence[Incident], now: float) -> bool:
+    """Only trips that point at the engine count, and only those since it was last readmitted."""
+    recent = _of_requests(trips, since=max(now - RECENT_SECONDS, replica.standing.since))
+    return replica.in_rotation and sum(trip["kind"] in ("flood", "salad") for trip in recent) >= WORRYING_TRIPS
+
+
+def _problems(fleet: Fleet, trips: Trips, now: float) -> list[str]:
     """Worst first. A drain or a sleep is the operator's own doing, and matters only if it leaves a model unserved."""
     catalog, backends = fleet.catalog, fleet.roster.backends.values()
-    public = dict.fromkeys(
-        [
-            *fleet.roster.config.models,
-            *(catalog.public_name(each) for backend in backends for each in backend.replicas.values()),
-        ]
-    )
+    names = {
+        replica: f"{catalog.public_name(replica)} on {backend.name}"
+        for backend in backends
+        for replica in backend.replicas.values()
+    }
     return [
-        *(f"{name} has no healthy replica" for name in public if not _in_rotation(catalog.models.get(name, ()))),
+        *(f"{name} has no healthy replica" for name, each in _main_models(fleet).items() if not _in_rotation(each)),
+        *(f"{name} is quarantined" for replica, name in names.items() if replica.standing.quarantined),
         *(
-            f"{catalog.public_name(replica)} on {backend.name} is quarantined"
-            for backend in backends
-            for replica in backend.replicas.values()
-            if replica.standing.quarantined
+            f"{name} keeps writing garbage"
+            for replica, name in names.items()
+            if _is_suspect(replica, trips[replica.backend.name, replica.card.name], now)
         ),
         *(f"{backend.name} is {backend.state}" for backend in backends if backend.state in ("down", "starting")),
         *(f"{host} does not resolve" for host in sorted(fleet.discovery.failing)),

@@ -9,14 +9,16 @@ from pathlib import Path
 
 import orjson
 
-from gateway.guard import Delta, Trip
+from gateway.guard import Channel, Delta, Trip
+from gateway.guard.choice import MAX_EMPTY_DELTAS
 from gateway.telemetry.incidents import Incident
 from gateway.wire import Json
 
 FORMAT_VERSION = 1
 MAX_CAPTURES = 100
 MAX_FILE_BYTES = 8 * 2**20
-MAX_PROMPT_CHARS = 1_000_000
+PROMPT_END_CHARS = 100_000
+"""The guard reads no more than this of either end of a prompt."""
 
 _RECORDS = "trip-????????T??????Z-????????????????.jsonl"
 
@@ -32,11 +34,12 @@ class Evidence:
     deltas: Sequence[Delta]
     trip: Trip
     at_limit: bool
+    shown: str = ""
+    """The text that the attempt was carrying on from."""
 
 
-def save(folder: Path, incident: Incident, evidence: Evidence) -> None:
-    """Blocks, so it runs in a thread."""
-    trip = evidence.trip
+def save(folder: Path, incident: Incident, evidence: Evidence) -> str | None:
+    """Gives the record's file name, if it was saved. Blocks, so it runs in a thread."""
     stem = f"trip-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(incident['time']))}-{incident['id']}"
     request = orjson.dumps(evidence.body)
     record = {
@@ -45,20 +48,19 @@ def save(folder: Path, incident: Incident, evidence: Evidence) -> None:
         "route": evidence.route,
         "request": f"{stem}.request.json" if len(request) <= MAX_FILE_BYTES else None,
         "incident": incident,
-        "prompt": "\n".join(evidence.turns)[-MAX_PROMPT_CHARS:],
-        "channel": trip.channel,
-        "deltas": [
-            delta.text for delta in evidence.deltas if (delta.choice, delta.channel) == (trip.choice, trip.channel)
-        ],
-        "finish_reason": "length" if evidence.at_limit else None,
+        "prompt": _both_ends("\n".join(evidence.turns)),
+        "channel": evidence.trip.channel,
+        "deltas": _output(evidence, incident["tokens"]),
+        # The guard inspects a continuation at offsets from the join, so `scan` must judge the last characters too.
+        "finish_reason": "length" if evidence.at_limit or evidence.shown else None,
     }
     line = orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
     if len(line) > MAX_FILE_BYTES:
         log.warning("the capture of incident %s is over %d MB, and was not saved", incident["id"], MAX_FILE_BYTES >> 20)
-        return
+        return None
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for old in sorted(folder.glob(_RECORDS), key=os.path.getmtime)[: 1 - MAX_CAPTURES]:
+        for old in sorted(folder.glob(_RECORDS))[: 1 - MAX_CAPTURES]:
             old.with_suffix(".request.json").unlink(missing_ok=True)
             old.unlink(missing_ok=True)
         _write_private(folder / f"{stem}.jsonl", line)
@@ -66,6 +68,22 @@ def save(folder: Path, incident: Incident, evidence: Evidence) -> None:
             _write_private(folder / f"{stem}.request.json", request)
     except OSError as error:
         log.warning("could not save the capture of incident %s: %s", incident["id"], error.strerror)
+        return None
+    return f"{stem}.jsonl"
+
+
+def _output(evidence: Evidence, tokens: int) -> list[str]:
+    """The text that the verdict was on, from its start, so that offsets agree with the incident's."""
+    trip = evidence.trip
+    own = [delta.text for delta in evidence.deltas if (delta.choice, delta.channel) == (trip.choice, trip.channel)]
+    earlier = [evidence.shown] if evidence.shown and trip.channel is Channel.CONTENT else []
+    # In a flood of nothing, each token that made no event stands as an empty delta.
+    hidden = 0 if trip.excerpt else min(tokens - len(own), MAX_EMPTY_DELTAS)
+    return [*earlier, *own, *[""] * hidden]
+
+
+def _both_ends(prompt: str) -> str:
+    return prompt if len(prompt) <= 2 * PROMPT_END_CHARS else prompt[:PROMPT_END_CHARS] + prompt[-PROMPT_END_CHARS:]
 
 
 def _write_private(path: Path, content: bytes) -> None:

@@ -9,18 +9,19 @@ from gateway.telemetry.trace import Place, Step
 
 Incident = dict[str, Any]
 
-_OPTIONAL = ("request_id", "channel", "choice", "onset", "detected_at", "excerpt", "discarded_tokens", "outcome")
+_OF_A_REQUEST = ("request_id", "tokens", "discarded_tokens", "outcome")
+_OF_A_TRIP = ("channel", "choice", "onset", "detected_at", "excerpt", "capture")
 
 
 def incident(kind: str, place: Place, message: str, **details: object) -> Incident:
     known = {"id": secrets.token_hex(8), "time": time.time(), "kind": kind, **place._asdict(), "message": message}
-    return known | dict.fromkeys(_OPTIONAL) | details
+    return known | dict.fromkeys(_OF_A_REQUEST + _OF_A_TRIP) | details
 
 
 def of_step(step: Step, request_id: str | None, excerpts: bool) -> Incident:
     """For an attempt that failed, or that the guard would have stopped."""
     message = step.failure.message if step.failure else "was only observed"
-    details: Incident = {"request_id": request_id, "discarded_tokens": step.discarded_tokens, "token": step.tokens}
+    details: Incident = {"request_id": request_id, "discarded_tokens": step.discarded_tokens, "tokens": step.tokens}
     if (trip := step.trip) is None:
         return incident(step.outcome, step.place, message, **details)
     if step.outcome != trip.kind:

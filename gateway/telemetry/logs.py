@@ -1,11 +1,10 @@
 """Log lines: a message and its fields, for a terminal or as JSON."""
 
+import json
 import logging
 import re
 import sys
 import time
-
-import orjson
 
 from gateway.text import printable
 
@@ -32,7 +31,10 @@ class TextFormatter(logging.Formatter):
         pairs = "".join([f" {name}={_quoted(str(value))}" for name, value in getattr(record, "fields", {}).items()])
         moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))
         line = printable(f"{moment} {record.levelname:<7} {record.getMessage()}{pairs}")
-        return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+        if not record.exc_info:
+            return line
+        # Indented, so that no line of an exception's message can pass for an entry.
+        return "\n    ".join([line, *map(printable, self.formatException(record.exc_info).split("\n"))])
 
 
 class JsonFormatter(logging.Formatter):
@@ -41,8 +43,9 @@ class JsonFormatter(logging.Formatter):
         entry = {"time": moment, "level": record.levelname.lower(), "message": record.getMessage()}
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
-        return orjson.dumps(entry | getattr(record, "fields", {}), default=str).decode()
+        # Unlike orjson, this escapes all that is not ASCII, so no reader finds a line break or bad UTF-8 in an entry.
+        return json.dumps(entry | getattr(record, "fields", {}), default=str)
 
 
 def _quoted(text: str) -> str:
-    return text if _PLAIN.fullmatch(text) else orjson.dumps(text).decode()
+    return text if _PLAIN.fullmatch(text) else json.dumps(text, ensure_ascii=False)

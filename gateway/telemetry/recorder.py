@@ -35,9 +35,8 @@ class Change(StrEnum):
     READMITTED = "readmitted"
 
 
-_ANNOUNCED = (Change.DOWN, Change.RETURNED, Change.QUARANTINED, Change.READMITTED)
 # These say nothing against a replica. Listing them would let any client push real evidence off the list.
-_UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED)
+_UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED, Cause.OVERFLOW)
 
 
 class Telemetry:
@@ -61,7 +60,7 @@ class Telemetry:
             folder = self.config.incidents.capture_dir
             if evidence and folder and self._waiting_captures < MAX_WAITING_CAPTURES:
                 self._waiting_captures += 1
-                self._background.spawn(self._capture(folder, dict(incident), evidence))
+                self._background.spawn(self._capture(folder, incident, evidence))
         if step.method and step.failure is None:
             how = "carried on the answer" if step.method == "continue" else "answered afresh"
             message = f"{how} after {trace.steps[-2].place.backend} failed"
@@ -71,7 +70,7 @@ class Telemetry:
         outcome = trace.outcome(failure)
         self.metrics.requests.add(trace.model, trace.route, outcome)
         for incident in trace.incidents:
-            self._state.write_entry(incident | {"outcome": outcome})
+            self._amend(incident, outcome=outcome)
         troubled = trace.incidents or (failure and failure.status >= 500)
         if not troubled and not log.isEnabledFor(logging.INFO):
             return
@@ -98,7 +97,7 @@ class Telemetry:
         incident = self._file(incidents.incident(change.value, place, reason))
         level = logging.WARNING if change in (Change.DOWN, Change.QUARANTINED) else logging.INFO
         log.log(level, change.value, extra=fields(backend=place.backend, model=place.model, reason=reason))
-        if change in _ANNOUNCED and (url := self.config.webhook.url):
+        if url := self.config.webhook.url:
             self._webhook.announce(url.get_secret_value(), incident)
 
     def _file(self, incident: Incident, trace: Trace | None = None) -> Incident:
@@ -108,9 +107,14 @@ class Telemetry:
             trace.incidents.append(incident)
         return incident
 
+    def _amend(self, incident: Incident, **details: object) -> None:
+        incident.update(details)
+        self._state.write_entry(incident)
+
     async def _capture(self, folder: Path, incident: Incident, evidence: captures.Evidence) -> None:
         try:
             async with self._saving:
-                await asyncio.to_thread(captures.save, folder, incident, evidence)
+                if name := await asyncio.to_thread(captures.save, folder, dict(incident), evidence):
+                    self._amend(incident, capture=name)
         finally:
             self._waiting_captures -= 1

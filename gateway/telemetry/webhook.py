@@ -18,6 +18,7 @@ REFILL_SECONDS = 60
 SEND_SECONDS = 10
 MEMORY_SECONDS = 3600
 MAX_SUBJECTS = 4096
+EVENTS = ("quarantined", "readmitted", "down", "returned")
 
 Post = Callable[[str, bytes], Awaitable[int]]
 
@@ -42,6 +43,7 @@ class _Subject:
     allowance: Allowance = field(default_factory=Allowance)
     unsent: list[tuple[str, Incident]] = field(default_factory=list)
     sending: bool = False
+    down: bool = False
 
 
 class Webhook:
@@ -54,10 +56,17 @@ class Webhook:
         self._subjects: dict[tuple[str, str | None], _Subject] = {}
 
     def announce(self, url: str, incident: Incident) -> None:
+        """Takes every change of state, and sends those that are events."""
         name = incident["backend"], incident["served_as"]
+        # A backend may also come back asleep, or as a new one after a reload.
+        if incident["kind"] in ("asleep", "healthy") and name in self._subjects and self._subjects[name].down:
+            incident = incident | {"kind": "returned"}
+        if incident["kind"] not in EVENTS:
+            return
         if name not in self._subjects and len(self._subjects) >= MAX_SUBJECTS:
             del self._subjects[next(iter(self._subjects))]
         subject = self._subjects.setdefault(name, _Subject())
+        subject.down = incident["kind"] == "down"
         subject.unsent = [*subject.unsent[1 - BURST :], (url, incident)]
         if not subject.sending:
             subject.sending = True

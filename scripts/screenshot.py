@@ -1,0 +1,127 @@
+"""Makes docs/status-page.png: the status page over simulated engines, one of which floods.
+
+Run it from the checkout, with the dev extra installed and Chromium on PATH:
+
+    python -m scripts.screenshot              # about two minutes, most of it traffic for the plots
+    python -m scripts.screenshot --all DIR    # every scene, light, dark and on a phone, to look over a change
+"""
+
+import argparse
+import asyncio
+import logging
+import random
+import shutil
+import sys
+import time
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+import httpx
+from playwright.async_api import async_playwright
+
+from gateway import Config
+from gateway.app import Gateway
+from gateway.cli import server
+from gateway.simulator import Flood, Loop, SimulatedEngine
+
+PICTURE = Path(__file__).parent.parent / "docs" / "status-page.png"
+BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+LOOKS = {"light": ("light", 1200), "dark": ("dark", 1200), "phone": ("light", 390)}
+ARC_NAME = "/llm/models/Qwen3.6-35B-A3B"
+MODELS = {"qwen": {"served_as": [ARC_NAME]}}
+
+
+@asynccontextmanager
+async def gateway_over(engines, *, up=True):
+    async with AsyncExitStack() as stack:
+        for engine in engines.values():
+            await stack.enter_async_context(engine)
+            if not up:
+                await engine.stop()
+        backends = {name: {"url": engine.url, "max_concurrency": 8} for name, engine in engines.items()}
+        backends["arc"]["engine"] = "llm-scaler"
+        gateway = Gateway(Config.model_validate({"backends": backends, "models": MODELS, "timeouts": {"shutdown": 0}}))
+        listener = stack.enter_context(server.listen("127.0.0.1", 0))
+        await stack.enter_async_context(server.serving(gateway, listener))
+        yield await stack.enter_async_context(httpx.AsyncClient(base_url=server.url_of(listener), trust_env=False))
+
+
+def small_fleet():
+    return {
+        "arc": SimulatedEngine("vllm", [ARC_NAME], tokens_per_second=62),
+        "spark-1": SimulatedEngine("sglang", ["qwen"], tokens_per_second=55),
+        "spark-2": SimulatedEngine("sglang", ["qwen"], tokens_per_second=55),
+    }
+
+
+async def traffic(http, seconds, models=("qwen",)):
+    async def ask():
+        messages = [{"role": "user", "content": f"Tell story {random.random()} in {random.randrange(60, 120)} tokens."}]
+        await http.post("/v1/chat/completions", json={"model": random.choice(models), "messages": messages}, timeout=60)
+
+    end = time.monotonic() + seconds
+    async with asyncio.TaskGroup() as requests:
+        while time.monotonic() < end:
+            requests.create_task(ask())
+            await asyncio.sleep(random.expovariate(4))
+
+
+async def shoot(browser, http, path, scheme, width, height=None):
+    page = await browser.new_page(color_scheme=scheme, viewport={"width": width, "height": height or 700})
+    await page.goto(str(http.base_url.join("/ui")))
+    await page.wait_for_selector("tbody tr")
+    await page.screenshot(path=path, full_page=height is None)
+    await page.close()
+
+
+async def readme_picture(browser):
+    engines = small_fleet()
+    async with gateway_over(engines) as http:
+        await traffic(http, 100)
+        engines["arc"].fail(Flood(at=20), times=None)
+        await traffic(http, 15)
+        busy = asyncio.create_task(traffic(http, 3))
+        await shoot(browser, http, PICTURE, "light", 1200, 800)
+        await busy
+
+
+async def every_scene(browser, folder):
+    async def scene(name, http):
+        for look, (scheme, width) in LOOKS.items():
+            await shoot(browser, http, folder / f"{name}-{look}.png", scheme, width)
+
+    engines = small_fleet()
+    async with gateway_over(engines) as http:
+        await traffic(http, 3)
+        await scene("well", http)
+        engines["arc"].fail(Flood(at=20), times=None)
+        engines["spark-1"].fail(Loop(at=10))
+        await traffic(http, 3)
+        await scene("bad", http)
+    async with gateway_over(small_fleet(), up=False) as http:
+        await asyncio.sleep(3)
+        await scene("down", http)
+    models = ("qwen", "Kimi-K2.6", "gpt-oss-120b")
+    engines = small_fleet() | {f"node-{n:02}": SimulatedEngine("vllm", [models[n % 3]]) for n in range(47)}
+    async with gateway_over(engines) as http:
+        engines["node-07"].fail(Flood(at=5), times=None)
+        await engines["node-30"].stop()
+        await http.post("/admin/backends/node-07/check")
+        await http.post("/admin/backends/node-12/drain")
+        await traffic(http, 8, models)
+        await scene("fifty", http)
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--all", type=Path, metavar="DIR", help="save every scene here instead")
+    folder = parser.parse_args().all
+    chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH")
+    logging.getLogger("gateway").setLevel(logging.ERROR)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
+        await (every_scene(browser, folder) if folder else readme_picture(browser))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,59 @@
+"""What the admin routes say and do. Who may open them is tested with the keys."""
+
+from gateway.config import ConfigError
+from gateway.simulator import Flood, SimulatedEngine
+
+
+async def check(rig, name):
+    return (await rig.send("POST", f"/admin/backends/{name}/check")).body
+
+
+async def test_check_quarantines_and_readmits_at_once(rig):
+    rig.a.fail(Flood(), times=None)
+    failed = await check(rig, "a")
+    assert not failed["ok"]
+    assert [(each["result"], each["quarantined"]) for each in failed["replicas"]] == [("failed", True)]
+
+    rig.a.heal()
+    passed = await check(rig, "a")
+    assert passed["ok"]
+    assert passed["replicas"] == [
+        {"served_as": "sim", "result": "passed", "reason": "two canaries were sound", "quarantined": False}
+    ]
+
+
+async def test_check_of_backends_that_cannot_write(start):
+    rig = await start("vllm", SimulatedEngine("vllm", ["vectors"], embedding_only=True))
+    await rig.a.stop()
+    gone = await check(rig, "a")
+    assert (gone["ok"], gone["replicas"]) == (False, [])
+    assert gone["reason"]
+    pooling = await check(rig, "b")
+    assert (pooling["ok"], pooling["replicas"]) == (True, [])
+
+
+async def test_mistakes_get_a_clear_error(rig):
+    unknown = await rig.send("POST", "/admin/backends/nobody/drain")
+    assert unknown.status == 404
+    assert "'nobody'" in unknown.error["message"]
+    bad_limit = await rig.send("GET", "/admin/incidents?limit=many")
+    assert bad_limit.status == 400
+    assert "limit" in bad_limit.error["message"]
+
+
+async def test_status_has_the_last_reloads_result(rig):
+    def refused():
+        raise ConfigError("gaurd: unknown key")
+
+    assert (await rig.get("/admin/status"))["reload"] is None
+    await rig.gateway.reload(refused)
+    status = await rig.get("/admin/status")
+    assert (status["ok"], status["problems"]) == (False, ["the config file was refused"])
+    assert (status["reload"]["ok"], status["reload"]["error"]) == (False, "gaurd: unknown key")
+    assert await rig.metric("config_stale") == 1
+
+    await rig.reload()
+    status = await rig.get("/admin/status")
+    assert status["ok"]
+    assert status["reload"]["ok"]
+    assert await rig.metric("config_stale") == 0
