@@ -71,7 +71,17 @@ class RedisServer:
 
 
 async def gateways(stack, count, folder, **config):
-    """Processes that serve one config, until the stack is closed."""
+    """Processes that serve one config, until the stack is closed. They have found every backend healthy."""
     path = folder / "config.yaml"
     path.write_text(json.dumps(config))
-    return await asyncio.gather(*(stack.enter_async_context(process("serve", "--config", path)) for _ in range(count)))
+
+    async def launch():
+        gateway = await stack.enter_async_context(process("serve", "--config", path))
+
+        async def all_healthy():
+            return await gateway.metric("backend_state", state="healthy") == len(config["backends"])
+
+        await until(all_healthy)
+        return gateway
+
+    return await asyncio.gather(*(launch() for _ in range(count)))

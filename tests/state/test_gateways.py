@@ -139,7 +139,7 @@ async def test_gateways_share_conversations_drains_quarantines_and_incidents(ser
     await until(lambda: "readmitted" in announced)
     await engines["b"].stop()
     for gateway in (first, second, late):
-        await gateway.send("POST", "/admin/backends/b/check", headers=ADMIN)
+        await gateway.send("POST", "/admin/backends/b/check", headers=ADMIN)  # sooner than its next probe
         await shows(gateway, lambda status: state_of(status, "b") == "down")
     await until(lambda: "down" in announced)
     assert announced == ["quarantined", "readmitted", "down"]
@@ -206,7 +206,7 @@ async def under_load(pair):
         await until(lambda: all(done[gateway] >= 6 for gateway in pair))
 
     async with asyncio.TaskGroup() as clients:
-        for gateway in pair * 3:
+        for gateway in pair * 4:
             clients.create_task(keep_asking(gateway))
         yield more
         running = False
@@ -227,7 +227,6 @@ async def test_no_request_fails_when_redis_is_down_at_the_start_killed_or_frozen
 
     async with under_load(pair) as more:
         await both_say("degraded")
-        await pair[0].send("POST", "/admin/backends/a/check", headers=ADMIN)
         await redis.start()
         await both_say("shared")
         await redis.kill()
@@ -238,7 +237,7 @@ async def test_no_request_fails_when_redis_is_down_at_the_start_killed_or_frozen
         await both_say("degraded")
         redis.thaw()
         await both_say("shared")
-    assert 3 < engine.peak_running <= 6, "each gateway alone keeps to the cap"
+    assert 3 < engine.peak_running <= 6, "each gateway alone allows the cap, and no more"
 
     await cap_is_reached_and_never_passed(engine, pair)
     for gateway in pair:
