@@ -264,9 +264,9 @@ class Process(Caller):
 
 
 @asynccontextmanager
-async def process(*arguments, **options):
+async def process(*arguments, module="gateway", **options):
     """Starts `serve` or `demo` on a free port, unless the arguments name one, and waits until it serves."""
-    command = [sys.executable, "-m", "gateway", arguments[0], "--port", "0", *map(str, arguments[1:])]
+    command = [sys.executable, "-m", module, arguments[0], "--port", "0", *map(str, arguments[1:])]
     child = await asyncio.create_subprocess_exec(
         *command, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, **options
     )

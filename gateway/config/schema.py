@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
+import httpx
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -30,7 +31,8 @@ def _url_check(*schemes: str, example: str) -> AfterValidator:
         try:
             parts = urlsplit(text)
             valid = parts.scheme in schemes and (parts.hostname or parts.scheme == "unix") and parts.port != 0
-        except ValueError:
+            httpx.URL(text)
+        except (ValueError, httpx.InvalidURL):
             valid = False
         if not valid or not re.fullmatch(r"[!-~]+", text):
             raise ValueError(f"is not a usable URL; write it like {example}")

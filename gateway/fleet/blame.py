@@ -59,17 +59,13 @@ def is_strike(tried: Tried, last: Tried, call: Call) -> bool:
 
 
 def _succeeded(call: Call, lease: Lease, step: Step) -> None:
-    replica, backend, load = lease.replica, lease.replica.backend, lease.replica.backend.load
+    replica, backend = lease.replica, lease.replica.backend
     backend.failures, backend.timed_out = 0, False
-    load.succeeded()
+    lease.succeeded(step, call.choices)
     if call.dialect.guarded:
         replica.generates, replica.last_checked = True, time.time()
     elif call.dialect.pooling and replica.generates is None:
         replica.generates = False
-    if step.token_seconds:
-        load.measure_pace(step.token_seconds, (lease.others + load.total - 1) / 2)
-    if step.first_token_seconds:
-        load.measure_prefill(step.first_token_seconds, lease.uncached_tokens)
 
 
 def _digest(call: Call) -> int:

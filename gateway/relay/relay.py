@@ -38,17 +38,18 @@ class _Run:
         self._need = Need(request.answer.call, request.config, request.models, request.trace.key)
         self._failures: list[Failure] = []
         self._why_stopped = ""
+        self._ending = b""
 
     async def finish(self) -> bytes:
         answer, need = self._answer, self._need
         # An exception is never retried: it is a cancellation, a refusal by the queue, or a bug.
-        retrying = AsyncRetrying(retry=retry_if_result(bool), wait=self._pause, sleep=asyncio.sleep)
+        retrying = AsyncRetrying(retry=retry_if_result(bool), wait=self._pause, sleep=_sleep)
         try:
             await retrying(self._step)
         finally:
             self._relay.fleet.blame.request_ended(need)
         if need.tried[-1].failure is None:
-            return answer.end()
+            return self._ending
         # With every token that it allowed, the client has a whole answer, whatever happened next.
         spent = answer.exhausted and not answer.obstacle
         if (spent or answer.call.settings.guard.on_failure == "truncate") and (ending := answer.truncate()):
@@ -102,6 +103,7 @@ class _Run:
         trace.attempts += 1
         try:
             await attempt.run(self._emit, request.headers, request.query)
+            self._ending = attempt.ending
         finally:
             if attempt.failure and joined:
                 attempt.failure = as_continuation(attempt.failure)
@@ -126,3 +128,9 @@ class _Run:
             tried.replica for tried in self._need.tried if tried.failure and tried.failure.has(Trait.UNWILLING)
         }
         return BACKOFF_SECONDS * state.attempt_number if offer and unwilling.issuperset(offer.replicas) else 0
+
+
+async def _sleep(seconds: float) -> None:
+    """With no pause, a rescue must join the line before the slot that it has just freed is given away."""
+    if seconds:
+        await asyncio.sleep(seconds)

@@ -31,7 +31,8 @@ class SimulatedEngine(Settings):
     """A vLLM or SGLang server in the caller's event loop. See `Settings` for its arguments.
 
     `requests` holds the latest POSTs and `probes` the latest GETs; calls to /abort_request are in `aborts` instead.
-    `fault_for` is asked about each generation request that no queued fault applies to.
+    `fault_for` is asked about each generation request that no queued fault applies to, and `on_request` is told of
+    every request.
     """
 
     def __post_init__(self) -> None:
@@ -40,6 +41,7 @@ class SimulatedEngine(Settings):
         self.aborts: list[str] = []
         self.peak_running = 0
         self.fault_for: Callable[[Json], Fault | None] | None = None
+        self.on_request: Callable[[Record], None] = lambda record: None
         self._faults = FaultQueue()
         self._scheduler = Scheduler(self)
         self._generations: set[Generation] = set()
@@ -115,6 +117,7 @@ class SimulatedEngine(Settings):
         record.body = body or {}
         if record.path != "/abort_request":
             (self.probes if request.method == "GET" else self.requests).append(record)
+            self.on_request(record)
         while self.hung:  # noqa: ASYNC110
             await asyncio.sleep(POLL_SECONDS)
         if not self._authorized(record):

@@ -62,6 +62,8 @@ class Attempt:
         self.tally = Tally(call.dialect.token_limit(self.body), target.card.context)
         self.reading = Reading(call, self.tally, rules, answer.text, keep_transcript)
         self.failure: Failure | None = None
+        self.ending = b""
+        """The answer's last bytes, if this attempt made it whole."""
         self.started = self._ended = time.monotonic()
         self.first_output: float | None = None
         self._last_output = 0.0
@@ -108,8 +110,10 @@ class Attempt:
             except NETWORK_ERRORS as error:
                 if not (self.reading.finished or self.reading.done):
                     raise self._cut_off(error, deadline.expired) from None
-            if released := self.reading.close():
-                await emit(self._accept(released))
+            if (released := self.reading.close()) and (data := _fitting(self._answer.accept, released)):
+                await emit(data)
+            if self.reading.failure is None:
+                self.ending = _fitting(self._answer.end)
             self.failure = self.reading.failure
         except Refusal as refusal:
             self.failure = refusal.failure
@@ -118,7 +122,8 @@ class Attempt:
             await self._stop_engine()
         if self.failure:
             self.failure = self._target.server.redacted(self.failure)
-            self._answer.abandon(self.reading.trip, self.reading.rejected)
+            with suppress(*MALFORMED):  # there is then no sound part to keep
+                self._answer.abandon(self.reading.trip, self.reading.rejected)
         return self.failure
 
     def _first_wait(self) -> float:
@@ -149,7 +154,7 @@ class Attempt:
             raise Refusal.of(errors.from_response(response.status_code, await read_whole(response, MAX_ERROR_BYTES)))
         if call.streamed:
             raise Refusal(Cause.BAD_RESPONSE, "answered a streamed request with something that is not a stream")
-        self._accept(self.reading.feed_whole(await read_whole(response, MAX_WHOLE_BYTES)))
+        _fitting(self._answer.accept, self.reading.feed_whole(await read_whole(response, MAX_WHOLE_BYTES)))
 
     async def _read_stream(self, response: httpx.Response, dialect: Guarded, deadline: Deadline, emit: Emit) -> None:
         call, reading, tally, server = self._answer.call, self.reading, self.tally, self._target.server
@@ -166,7 +171,7 @@ class Attempt:
                 outputs, patience = tally.outputs, silence
                 self.first_output = self.first_output or now
                 self._last_output = server.last_output = now
-            if released and (data := self._accept(released)):
+            if released and (data := _fitting(self._answer.accept, released)):
                 deadline.at = math.inf  # the engine is not to blame for a slow client
                 await emit(data)
                 now, before = clock(), now
@@ -177,12 +182,6 @@ class Attempt:
             if reading.done or reading.finished:
                 self._engine_is_done = True
                 deadline.expire_in(LINGER_SECONDS if reading.done else min(USAGE_SECONDS, timeouts.stall))
-
-    def _accept(self, events: Sequence[Event]) -> bytes:
-        try:
-            return self._answer.accept(events)
-        except MALFORMED:
-            raise Refusal(Cause.BAD_RESPONSE, "sent events that do not fit together") from None
 
     def _cut_off(self, error: Exception, timed_out: bool) -> Refusal:
         if timed_out:
@@ -215,3 +214,11 @@ class Attempt:
             await self._client.fetch(
                 server, server.engine.abort_path or "", body, connect=ABORT_SECONDS, limit=MAX_ERROR_BYTES
             )
+
+
+def _fitting(render: Callable[..., bytes], *events: Sequence[Event]) -> bytes:
+    """Each event may be well formed and the whole still not, which is the backend's failure too."""
+    try:
+        return render(*events)
+    except MALFORMED:
+        raise Refusal(Cause.BAD_RESPONSE, "sent events that do not fit together") from None

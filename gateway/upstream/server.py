@@ -37,7 +37,7 @@ class Server:
 
     def redacted(self, failure: Failure) -> Failure:
         """An engine, or a proxy before it, may quote the request's headers in an error."""
-        said = failure.engine_message
+        said, param = failure.engine_message, failure.param
         for secret in self._secrets:
-            said = said.replace(secret, "[redacted]")
-        return replace(failure, engine_message=said)
+            said, param = said.replace(secret, "[redacted]"), param and param.replace(secret, "[redacted]")
+        return replace(failure, engine_message=said, param=param)

@@ -9,7 +9,7 @@ import orjson
 
 from gateway.guard import Channel, Kind, Trip
 from gateway.wire.answer import Answer
-from gateway.wire.events import Event, Json
+from gateway.wire.events import Event, Json, text_in
 
 if TYPE_CHECKING:
     from gateway.wire.call import Call
@@ -32,6 +32,7 @@ class Texts:
 
     def append(self, holder: Json, key: str, text: str) -> None:
         if (entry := self._pending.get((id(holder), key))) is None:
+            text_in(holder.get(key))
             entry = self._pending[id(holder), key] = holder, bytearray()
         entry[1].extend(text.encode())
 
@@ -60,9 +61,10 @@ class Collected(Answer):
         return b""
 
     def abandon(self, trip: Trip | None, rejected: Event | None) -> None:
-        document = rejected.data if rejected and trip else self._assembly and self._assembly.document()
-        self._whole = self._assembly = None
-        if document and self._guarded and self.call.settings.guard.on_failure == "truncate":
+        assembly, self._whole, self._assembly = self._assembly, None, None
+        if self._guarded is None or self.call.settings.guard.on_failure != "truncate":
+            return
+        if document := rejected.data if rejected and trip else assembly and assembly.document():
             length = self._cut(self._guarded, document, trip, judged_whole=rejected is not None)
             if length > self._salvage[0]:
                 self._salvage = length, self._encode(Event(None, document, whole=True))

@@ -76,6 +76,7 @@ def test_a_file_as_people_save_it_gives_the_same_config(load, content):
         (SMALL + "    api_key: ${NO_SUCH_VARIABLE}", "backends.a.api_key: the variable NO_SUCH_VARIABLE is not set"),
         (SMALL + "\tengine: vllm", "line 4: not valid YAML"),
         ("backends: {a: {url: 'a:8000'}}", "backends.a.url: is not a usable URL"),
+        ("backends: {a: {url: 'http://256.1.1.1'}}", "backends.a.url: is not a usable URL"),
         ("backends: {a: 'http://a'}", "backends.a: must hold `key: value` lines"),
         (SMALL.encode() + b"# caf\xe9", "not UTF-8"),
         ("a: &a [*a]", "refers to itself"),
