@@ -1,0 +1,1 @@
+"""A seeded run of every fault at once, with each answer checked against the one right answer."""

@@ -1,0 +1,1 @@
+"""The same load sent directly, through this gateway, and through each peer that is installed."""
