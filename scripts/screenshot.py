@@ -2,7 +2,7 @@
 
 Run it from the checkout, with the dev extra installed and Chromium on PATH:
 
-    python -m scripts.screenshot              # about two minutes, most of it traffic for the plots
+    python -m scripts.screenshot              # about five minutes, most of it traffic for the plots
     python -m scripts.screenshot --all DIR    # every scene, light, dark and on a phone, to look over a change
 """
 
@@ -54,34 +54,37 @@ def small_fleet():
     }
 
 
-async def traffic(http, seconds, models=("qwen",)):
-    async def ask():
-        messages = [{"role": "user", "content": f"Tell story {random.random()} in {random.randrange(60, 120)} tokens."}]
-        await http.post("/v1/chat/completions", json={"model": random.choice(models), "messages": messages}, timeout=60)
+async def ask(http, model):
+    messages = [{"role": "user", "content": f"Tell story {random.random()} in {random.randrange(120, 160)} tokens."}]
+    await http.post("/v1/chat/completions", json={"model": model, "messages": messages, "stream": True}, timeout=60)
 
+
+async def traffic(http, seconds, models=("qwen",)):
     end = time.monotonic() + seconds
     async with asyncio.TaskGroup() as requests:
         while time.monotonic() < end:
-            requests.create_task(ask())
-            await asyncio.sleep(random.expovariate(4))
+            requests.create_task(ask(http, random.choice(models)))
+            await asyncio.sleep(random.expovariate(3))
 
 
-async def shoot(browser, http, path, scheme, width, height=None):
-    page = await browser.new_page(color_scheme=scheme, viewport={"width": width, "height": height or 700})
+async def shoot(browser, http, path, scheme, width):
+    page = await browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 700})
     await page.goto(str(http.base_url.join("/ui")))
     await page.wait_for_selector("tbody tr")
-    await page.screenshot(path=path, full_page=height is None)
+    await page.screenshot(path=path, full_page=True)
     await page.close()
 
 
 async def readme_picture(browser):
     engines = small_fleet()
     async with gateway_over(engines) as http:
-        await traffic(http, 100)
+        await traffic(http, 270)
         engines["arc"].fail(Flood(at=20), times=None)
-        await traffic(http, 15)
+        while (await http.get("/admin/status")).json()["ok"]:  # one at a time, so that the list tells one story
+            await ask(http, "qwen")
+        await traffic(http, 20)
         busy = asyncio.create_task(traffic(http, 3))
-        await shoot(browser, http, PICTURE, "light", 1200, 800)
+        await shoot(browser, http, PICTURE, "light", 1200)
         await busy
 
 

@@ -80,7 +80,7 @@ def admin_routes(service: Service) -> APIRouter:
                 replicas.append({"served_as": replica.card.name} | verdict)
         passed = reachable and all(replica["result"] is Result.PASSED for replica in replicas)
         trouble = "it failed its probe" if backend.reach is BackendState.HEALTHY else f"it {backend.reason}"
-        reason = None if reachable else trouble
-        return {"backend": name, "ok": passed, "state": backend.state, "reason": reason, "replicas": replicas}
+        summary = {"backend": name, "ok": passed, "state": backend.state, "reason": None if reachable else trouble}
+        return summary | {"replicas": replicas}
 
     return router

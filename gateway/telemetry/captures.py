@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,18 +59,20 @@ def save(folder: Path, incident: Incident, evidence: Evidence) -> str | None:
     if len(line) > MAX_FILE_BYTES:
         log.warning("the capture of incident %s is over %d MB, and was not saved", incident["id"], MAX_FILE_BYTES >> 20)
         return None
+    path = folder / f"{stem}.jsonl"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for old in sorted(folder.glob(_RECORDS))[: 1 - MAX_CAPTURES]:
-            old.with_suffix(".request.json").unlink(missing_ok=True)
-            old.unlink(missing_ok=True)
-        _write_private(folder / f"{stem}.jsonl", line)
+            _remove(old)
+        _write_private(path, line)
         if record["request"]:
-            _write_private(folder / f"{stem}.request.json", request)
+            _write_private(path.with_suffix(".request.json"), request)
     except OSError as error:
         log.warning("could not save the capture of incident %s: %s", incident["id"], error.strerror)
+        with suppress(OSError):
+            _remove(path)
         return None
-    return f"{stem}.jsonl"
+    return path.name
 
 
 def _output(evidence: Evidence, tokens: int) -> list[str]:
@@ -87,9 +90,10 @@ def _both_ends(prompt: str) -> str:
 
 
 def _write_private(path: Path, content: bytes) -> None:
-    try:
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(content)
-    except OSError:
-        path.unlink(missing_ok=True)
-        raise
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+
+
+def _remove(record: Path) -> None:
+    record.with_suffix(".request.json").unlink(missing_ok=True)
+    record.unlink(missing_ok=True)

@@ -127,6 +127,11 @@ async def test_it_asks_for_the_key_folds_a_long_list_and_says_when_it_has_lost_t
     await expect(headline).to_have_text("All is well")
 
 
+async def test_it_says_when_no_key_would_open_it(start, visit):
+    page = await visit(await start("vllm", auth={"keys": {"team": "a-clients-key-1234"}}))
+    await expect(page.locator("#verdict")).to_contain_text("Set auth.admin_key")
+
+
 async def test_the_policy_allows_only_the_pages_own_script_and_style(rig):
     async with rig.http.get(f"{rig.url}/ui") as response:
         policy = dict(part.split(" ", 1) for part in response.headers["content-security-policy"].split("; "))

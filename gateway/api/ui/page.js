@@ -7,7 +7,7 @@ const INCIDENTS_PER_PAGE = 25;
 const RUN_SECONDS = 10;
 const SHOWN_PROBLEMS = 6;
 const UNFOLDED_REPLICAS = 6;
-const FLOOD_CHARS = 40;
+const FLOOD_CHARS = 32;
 const FLOOD_UNIT_CHARS = 8;
 const REQUEST_ID_CHARS = 12;
 const KEY_ITEM = "llm-gateway admin key";
@@ -194,7 +194,7 @@ function totals({ backends, queues }) {
   const tile = (label, value, tone = "") =>
     h("div", { class: `card ${tone}` }, h("dt", { class: "quiet" }, label), h("dd", {}, value.toLocaleString("en")));
   return [
-    tile("Backends serving", `${sound.length} of ${backends.length}`),
+    tile("Backends OK", `${sound.length}/${backends.length}`),
     tile("In flight", sum(backends.map((backend) => backend.in_flight))),
     tile("Queued", sum(queues.map((queue) => queue.depth))),
     tile("Attempts, last 5 min", sum(replicas.flatMap((replica) => replica.activity.attempts))),
@@ -485,7 +485,9 @@ async function call(path, init) {
   const body = await response.json();
   if (response.ok) return body;
   const locked = [401, 403].includes(response.status);
-  const message = locked && key ? `That key was refused. ${body.error.message}` : body.error.message;
+  // How to send a key is this page's business; that the config lacks one is the reader's.
+  const wantsKey = locked && !body.error.message.includes("auth.admin_key");
+  const message = !wantsKey ? body.error.message : key ? "That key was refused." : "Enter it below.";
   throw Object.assign(new Error(message), { locked });
 }
 
