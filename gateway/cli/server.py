@@ -14,6 +14,7 @@ import uvicorn
 
 from gateway.api.keys import is_loopback
 from gateway.app import Gateway
+from gateway.cli.connection import Connection
 from gateway.cli.terminal import Problem
 
 BACKLOG = 4096
@@ -59,6 +60,7 @@ async def serving(gateway: Gateway, listener: socket.socket) -> AsyncIterator[No
     server = _Server(
         uvicorn.Config(
             gateway.app,
+            http=Connection,
             lifespan="on",
             ws="none",
             log_config=None,

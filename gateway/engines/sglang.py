@@ -23,6 +23,9 @@ class SGLang(KnownEngine):
         if call.dialect.guarded or "rid" in body:
             # Aborts match by prefix, so a client's own short id could stop other people's requests.
             body["rid"] = secrets.token_hex(16)
+        if call.dialect.path == "/v1/responses":
+            # This route ignores `rid`. Its own field becomes the response's id too.
+            body["rid"] = body["request_id"] = f"resp_{body['rid']}"
         return body
 
     def prefill(self, reasoning: str, text: str) -> Json:

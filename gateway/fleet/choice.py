@@ -5,14 +5,12 @@ from operator import attrgetter
 from typing import NamedTuple, Self
 
 from gateway.fleet.affinity import Match
-from gateway.fleet.load import PREFILL_SPEEDUP, Load
+from gateway.fleet.load import PREFILL_SPEEDUP, SLACK_ROUNDS, Load
 
 NEAR_TIE = 1.25
 """Speeds are noisy, so estimates this close are equal, and the work is shared."""
-HOME_ADVANTAGE = 1.5
+HOME_ADVANTAGE = 2
 """A move leaves a cache behind for every later turn too, so a conversation stays unless it would gain this much."""
-SHARED_PREFIX_LEAD = 2
-"""How many rounds ahead of an equally good backend one may get by having a prefix that many prompts share."""
 DOUBT_ROUNDS = 200
 """A backend that is passed over is not measured. After this many rounds, it may have become twice as fast."""
 NEGLIGIBLE_SECONDS = 0.05
@@ -73,4 +71,5 @@ def choose(free: Collection[Load], work: Work, now: float) -> Load:
     least = min([load.share for load in tied])
     idlest = [load for load in tied if load.share == least]
     due = min(idlest, key=attrgetter("next_turn"))
-    return home if home and home in idlest and home.next_turn - due.next_turn <= SHARED_PREFIX_LEAD else due
+    # A shared prefix only lets a backend take its turns early, so it starves no other.
+    return home if home and home in idlest and home.next_turn - due.next_turn <= SLACK_ROUNDS else due

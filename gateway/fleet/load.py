@@ -21,6 +21,8 @@ MIN_SAMPLES = 2
 MIN_ANSWER_TOKENS = 8
 MIN_PREFILL_TOKENS = 256
 STALE_ROUNDS = 20
+SLACK_ROUNDS = 2
+"""How many missed turns are made up, and so how far a backend may run ahead without taking more than its share."""
 TRIAL_REQUESTS = 2
 TRIAL_STEP_SECONDS = 10
 TRIAL_STEPS = 8
@@ -77,11 +79,11 @@ class Load:
         self._update()
 
     def take_turn(self, rivals: Iterable["Load"]) -> None:
-        """Start-time fair queueing: turns come in proportion to weight, and missed ones are not made up."""
+        """Start-time fair queueing: turns come in proportion to weight, and a backend that was away gets no burst."""
         now = max([rival.last_turn for rival in rivals])
         if now - self.next_turn > STALE_ROUNDS:  # so old a speed should give way to the next measurement
             self._samples = min(self._samples, MIN_SAMPLES - 1)
-        self.last_turn = max(self.next_turn, now)
+        self.last_turn = max(self.next_turn, now - SLACK_ROUNDS)
         self.next_turn = self.last_turn + 1 / self._relative_weight
 
     def read_gauges(self, gauges: Gauges) -> None:

@@ -1,0 +1,93 @@
+"""What differs between engines, against what real ones sent."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from gateway import Config
+from gateway.engines import ENGINES, GENERIC, Card, Gauges, detect, read_cards
+from gateway.wire import DIALECTS
+
+CAPTURES = Path(__file__).parents[1] / "captures"
+SETTINGS = Config(backends={"a": {"url": "http://127.0.0.1"}}).settings("public")
+BASE, ADAPTER = Card("base", "", None, None, {}), Card("pirate", "", None, "base", {})
+VLLM, SGLANG = ENGINES["vllm"], ENGINES["sglang"]
+
+
+def captured(folder, name):
+    return (CAPTURES / folder / f"{name}.http").read_text().partition("\n\n")[2]
+
+
+def prepared(engine, card=BASE, path="/v1/completions", **fields):
+    body = {"model": "public", "prompt": "Hello", **fields}
+    return engine.prepare(body, DIALECTS[path].read(body, SETTINGS), card)
+
+
+@pytest.mark.parametrize(("folder", "engine"), [("vllm-0.32.0", VLLM), ("sglang-0.5.23", SGLANG)])
+def test_real_cards_name_their_engine_and_context(folder, engine):
+    cards = read_cards(json.loads(captured(folder, "get_v1_models")))
+    assert [(card.name, card.context, card.parent) for card in cards] == [("smol", 2048, None)]
+    assert detect(cards) is engine
+
+
+def test_odd_cards_are_skipped_and_an_adapter_has_its_parents_context():
+    odd = [7, {"id": 7}, {"id": ""}, {"id": "x" * 600}, {"id": "own", "parent": "own", "max_model_len": True}]
+    cards = read_cards({"data": [*odd, {"id": "lora", "parent": "base"}, {"id": "base", "max_model_len": 99}]})
+    assert [(card.name, card.context, card.parent) for card in cards] == [
+        ("own", None, None),
+        ("lora", 99, "base"),
+        ("base", 99, None),
+    ]
+    assert detect(cards) is GENERIC
+
+
+def test_real_gauges_are_read():
+    page = captured("vllm-0.32.0", "get_metrics")
+    assert VLLM.gauges(page) == Gauges(0, 0, 0, asleep=False)
+    assert VLLM.gauges(page.replace("} 1.0", "} 0.0")).asleep
+    assert VLLM.gauges(page.replace("} 0.0", "} 0.5"))[:3] == (0.5, 0.5, 0.5)
+    assert SGLANG.gauges(captured("sglang-0.5.23", "get_metrics").replace("} 0.0", "} 0.5"))[:3] == (0.5, 0.5, 0.5)
+
+
+def test_vllm_engines_add_up_and_sglang_ranks_do_not():
+    def page(name):
+        return f'{name}{{rank="0"}} 3.0\n{name}{{rank="1"}} 4e+00 1700000000\n'
+
+    assert VLLM.gauges(page("vllm:num_requests_running")).running == 7
+    assert SGLANG.gauges(page("sglang:num_running_reqs")).running == 4
+
+
+@pytest.mark.parametrize("value", ["NaN", "+Inf", "-1", "1e999", "9" * 400, "many"], ids=lambda value: value[:5])
+def test_a_gauge_that_is_no_count_is_ignored(value):
+    assert VLLM.gauges(f"vllm:num_requests_running {value}\n") == Gauges()
+
+
+def test_only_the_name_and_streaming_change():
+    own = {"stream": True, "stream_options": {"own": 1}, "unknown": [1], "rid": "1"}
+    usage = {"own": 1, "include_usage": True}
+    assert prepared(GENERIC, **own) == own | {"model": "base", "prompt": "Hello", "stream_options": usage}
+    assert prepared(VLLM, **own)["stream_options"] == usage | {"continuous_usage_stats": True}
+
+
+@pytest.mark.parametrize("path", ["/v1/completions", "/v1/embeddings"])
+def test_sglang_never_gets_a_clients_rid(path):
+    assert len({"1", *(prepared(SGLANG, path=path, rid="1")["rid"] for _ in range(2))}) == 3
+
+
+def test_sglang_is_given_the_id_of_a_response_in_the_field_that_it_reads():
+    body = prepared(SGLANG, path="/v1/responses", input="Hello", request_id="r")
+    assert body["request_id"] == body["rid"] != "r"
+
+
+@pytest.mark.parametrize(
+    ("engine", "card", "model"), [(VLLM, ADAPTER, "pirate"), (SGLANG, ADAPTER, "base:pirate"), (SGLANG, BASE, "base")]
+)
+def test_an_adapter_is_selected_by_the_model_alone(engine, card, model):
+    body = prepared(engine, card, lora_path="pirate")
+    assert (body["model"], "lora_path" in body) == (model, False)
+
+
+def test_only_engines_that_are_known_to_continue_are_asked_to():
+    assert [name for name, engine in ENGINES.items() if not engine.can_continue(BASE)] == ["generic"]
+    assert not VLLM.can_continue(Card("alias", "vllm", None, None, {"root": "openai/gpt-oss-20b"}))
