@@ -12,7 +12,7 @@ from gateway.state import State
 from gateway.telemetry import Change, Telemetry
 
 RECORD_SECONDS = 30 * 24 * 3600
-"""How long the record of a backend that has gone is kept; it is also the longest that a drain can last."""
+"""How long the record of a backend that has left the config is kept; it is also the longest that a drain can last."""
 FORGETTING_SECONDS = 3600
 """How long the erasing of a record is itself kept, to overrule other gateways' copies."""
 

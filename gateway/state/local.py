@@ -73,9 +73,6 @@ class State:
         record = self._records.get(key)
         return record.value if record and record.expires > time.time() else None
 
-    def find(self, prefix: str) -> list[Any]:
-        return [value for key in self._records if key.startswith(prefix) and (value := self.get(key))]
-
     def put(self, key: str, value: Any, seconds: float) -> None:
         now = time.time()
         self._drop_expired()
