@@ -12,12 +12,8 @@ from benchmarks.routing.policies import FewestInFlight, Gateway, RoundRobin
 from benchmarks.routing.world import Outcome, World
 
 
-def p95(outcome: Outcome) -> float:
-    return statistics.quantiles(outcome.seconds, n=20)[-1]
-
-
 def ratios(ours: list[Outcome], theirs: list[Outcome]) -> str:
-    each = [p95(own) / p95(other) for own, other in zip(ours, theirs, strict=True)]
+    each = [own.p95 / other.p95 for own, other in zip(ours, theirs, strict=True)]
     return f"{statistics.mean(each):.2f} ({min(each):.2f} to {max(each):.2f})"
 
 
@@ -36,7 +32,7 @@ def compare(seeds: list[int]) -> None:
         stayed = sum(each.stayed for each in ours) / sum(each.could_stay for each in ours)
         cached = sum(each.cached_tokens for each in ours) / sum(each.prompt_tokens for each in ours)
         print(
-            f"| {name} | {'set' if capped else 'unset'} | {level} | {statistics.mean(map(p95, ours)):.1f} "
+            f"| {name} | {'set' if capped else 'unset'} | {level} | {statistics.mean(each.p95 for each in ours):.1f} "
             f"| {ratios(ours, round_robin)} | {ratios(ours, fewest)} | {stayed:.1%} | {cached:.0%} |",
             flush=True,
         )

@@ -1,6 +1,7 @@
 """Engines and clients in virtual time, so that a result depends on its seed and not on the machine."""
 
 import heapq
+import statistics
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 from itertools import accumulate, count
@@ -38,6 +39,10 @@ class Outcome:
     stayed: int = 0
     prompt_tokens: int = 0
     cached_tokens: int = 0
+
+    @property
+    def p95(self) -> float:
+        return statistics.quantiles(self.seconds, n=20)[-1]
 
 
 class Engine:

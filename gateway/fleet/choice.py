@@ -43,10 +43,11 @@ class Work(NamedTuple):
 def choose(free: Collection[Load], work: Work, now: float) -> Load:
     """`free` are the candidates with a free slot. The caller has the chosen one take its turn."""
     prompt, answer, home, cached, shared = work
-    # Sending a newcomer a conversation that it has already begun is no stampede.
     own = None if shared else home
-    loads = [load for load in free if load.in_flight < load.allowance or load is own or load.trial_allows(now)]
-    loads = loads or list(free)
+    alive = [load for load in free if not load.silent] or list(free)
+    # Sending a newcomer a conversation that it has already begun is no stampede.
+    loads = [load for load in alive if load.in_flight < load.allowance or load is own or load.trial_allows(now)]
+    loads = loads or alive
     if len(loads) == 1:
         return loads[0]
     # An unmeasured backend is assumed to be as fast as the fastest, or it would never be tried.

@@ -46,6 +46,8 @@ class Load:
         """In rounds, each of which gives a backend of the usual weight one request."""
         self.allowance = math.inf
         """How many requests at once its successes have earned it, while it is on trial."""
+        self.silent = False
+        """Its last probe timed out, and it wrote nothing meanwhile. It may have hung."""
         self._trial_began = 0.0
         self._relative_weight = 1.0
         self._peak = 0
@@ -137,6 +139,7 @@ class Load:
         self._samples, self.pace = 0, None
 
     def succeeded(self) -> None:
+        self.silent = False
         self.allowance = 2 * self.allowance if self.allowance < TRIAL_REQUESTS << TRIAL_STEPS else math.inf
 
     def trial_allows(self, now: float) -> bool:

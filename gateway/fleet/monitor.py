@@ -31,7 +31,11 @@ class Monitor:
             task.cancel()
 
     async def probe_now(self) -> None:
+        backend, began = self.backend, time.monotonic()
         found = await self._probe.look(self._roster.config.timeouts.connect)
+        timed_out = isinstance(found, Failure) and found.cause is Cause.STALL
+        # Its stuck requests excuse a hung engine for as long as `first_token`, and more must not join them.
+        backend.load.silent = timed_out and backend.server.last_output < began
         if isinstance(found, Sighting):
             self._sighted(found)
         else:

@@ -5,6 +5,9 @@ from random import Random
 
 import pytest
 
+from benchmarks.routing import scenario
+from benchmarks.routing.policies import FewestInFlight, Gateway, RoundRobin
+from benchmarks.routing.world import World
 from gateway.engines import Gauges
 from gateway.fleet.choice import Work, choose
 from gateway.fleet.load import Load
@@ -93,6 +96,13 @@ def test_traffic_that_bypasses_the_gateway_counts():
     assert send([crowded, quiet]) is quiet
 
 
+def test_a_backend_that_may_have_hung_is_the_last_resort_even_for_its_own_conversations():
+    hung, slow = box(98), box(12)
+    hung.silent = True
+    assert send([hung, slow], Work(5000, 256, hung, cached_tokens=4900)) is slow
+    assert send([hung]) is hung
+
+
 def test_a_newcomer_is_tried_but_not_stampeded_unless_it_is_all_there_is():
     veteran, newcomer = box(50, busy=30), box()
     newcomer.begin_trial(now=0)
@@ -125,3 +135,15 @@ def test_prefixes_that_some_share_each_keep_to_a_backend():
     loads = [box(50), box(50)]
     for home in [loads[1], loads[1], loads[0], loads[0]] * 10:
         assert send(loads, Work(5000, 256, home, cached_tokens=4900, shared=True)) is home
+
+
+@pytest.mark.parametrize(("name", "of_round_robin"), [("mixed", 0.5), ("uniform", 1)])
+def test_in_virtual_time_it_beats_the_simple_policies_and_conversations_stay(name, of_round_robin):
+    fleet = scenario.FLEETS[name]
+    traffic = scenario.traffic(fleet, scenario.LOADS["moderate"], seed=1, seconds=300)
+    ours, round_robin, fewest = (
+        World(fleet, capped=True, policy=policy, seed=1).replay(traffic)
+        for policy in (Gateway, RoundRobin, FewestInFlight)
+    )
+    assert ours.p95 <= min(of_round_robin * round_robin.p95, fewest.p95)
+    assert ours.stayed >= 0.9 * ours.could_stay > 0

@@ -44,17 +44,21 @@ async def test_a_hung_backend_delays_no_other(start):
     assert (await rig.ask(limit=5)).headers["x-gateway-backend"] == "b"
 
 
-async def test_slow_probes_count_only_once_no_request_is_in_progress(start):
-    rig = await start("vllm", health=WATCHFUL)
+async def test_an_engine_that_hangs_with_requests_in_progress_is_avoided_but_is_down_only_once_they_end(start):
+    rig = await start("vllm", health={"interval": 600})
     rig.a.fail(Pause(at=1))
     request = asyncio.create_task(rig.ask())
-    await until(lambda: rig.a.running)
-    await rig.reload(health=WATCHFUL, timeouts={"connect": 0.02})
+    backend = rig.backend("a")
+    await until(lambda: backend.server.last_output)
     rig.a.hung = True
+    await rig.reload(health=WATCHFUL, timeouts={"connect": 0.02})
     await probed_again(rig.a, times=5)
-    assert rig.backend("a").state == "healthy"
+    assert (backend.state, backend.load.silent) == ("healthy", True)
     request.cancel()
     await becomes(rig, "a", "down")
+    rig.a.hung = False
+    await rig.reload(health=WATCHFUL)
+    await until(lambda: backend.state == "healthy" and not backend.load.silent)
 
 
 async def test_a_sleeping_engine_is_sent_nothing_until_it_wakes(start):
