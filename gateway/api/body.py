@@ -1,5 +1,6 @@
 """Reads a request's body, within the limits on its size, its pace, and all bodies together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from starlette.types import Receive
@@ -7,10 +8,12 @@ from starlette.types import Receive
 from gateway.api.headers import Incoming
 from gateway.background import Deadline
 from gateway.config import Config
-from gateway.failure import Cause, Refusal
+from gateway.failure import Cause, Failure, Refusal
 
 MEGABYTE = 2**20
 MIN_BYTES_PER_SECOND = 16_384
+
+_TOO_SLOW = Failure(Cause.SLOW_BODY, "The body arrived too slowly.")
 
 
 @dataclass(slots=True)
@@ -26,25 +29,25 @@ class Upload:
         self._config = config
         self._size = 0
 
-    async def read(self, headers: Incoming, receive: Receive) -> bytes:
+    async def read(self, headers: Incoming, receive: Receive, interrupt: Callable[[Failure], None]) -> bytes:
         declared = headers.get(b"content-length", b"")
         self._check(int(declared[:20]) if declared.isdigit() else 0)
         patience, chunks = self._config.timeouts.stall, []
+        deadline = Deadline(patience, patience, lambda: interrupt(_TOO_SLOW))
         try:
-            async with Deadline(patience, period=patience) as deadline:
-                while True:
-                    message = await receive()
-                    if message["type"] == "http.disconnect":
-                        raise Refusal(Cause.CANCELLED, "The client left.")
-                    chunks.append(chunk := message.get("body", b""))
-                    self._check(len(chunk))
-                    self._size += len(chunk)
-                    self._budget.used += len(chunk)
-                    if not message.get("more_body"):
-                        return b"".join(chunks)
-                    deadline.extend(len(chunk) / MIN_BYTES_PER_SECOND, at_most=patience)
-        except TimeoutError:
-            raise Refusal(Cause.SLOW_BODY, "The body arrived too slowly.") from None
+            while True:
+                message = await receive()
+                if message["type"] == "http.disconnect":
+                    raise Refusal(Cause.CANCELLED, "The client left.")
+                chunks.append(chunk := message.get("body", b""))
+                self._check(len(chunk))
+                self._size += len(chunk)
+                self._budget.used += len(chunk)
+                if not message.get("more_body"):
+                    return b"".join(chunks)
+                deadline.extend(len(chunk) / MIN_BYTES_PER_SECOND, at_most=patience)
+        finally:
+            deadline.cancel()
 
     def release(self) -> None:
         self._budget.used -= self._size

@@ -80,7 +80,8 @@ class _Exchange:
             self._slot = await self._service.state.take(f"key:{self._trace.key}", key.max_concurrency)
             if self._slot is None:
                 raise Refusal(Cause.KEY_BUSY, f"This key may have {key.max_concurrency} requests at once.")
-        call = self._read_call(parse_body(await self._upload.read(self._headers, self._receive)), key)
+        body = parse_body(await self._upload.read(self._headers, self._receive, self._reply.interrupt))
+        call = self._read_call(body, key)
         request = Request(
             self._dialect.answer(call),
             self._config,

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import orjson
 
+from gateway.config import Settings
 from gateway.failure import Cause, Failure
 from gateway.guard import Channel, Delta
 from gateway.wire import errors
@@ -37,6 +38,13 @@ class Messages(Guarded):
 
     def __init__(self) -> None:
         super().__init__("/v1/messages")
+
+    def read(self, body: Json, settings: Settings) -> Call:
+        call = super().read(body, settings)
+        # In a stream vLLM reports a bad schema as an error of its own, without the reason.
+        if call.grammar_bound:
+            call.keep_unstreamed()
+        return call
 
     def conversation(self, body: Json) -> tuple[list[str], str]:
         return conversation(body.get("system"), body.get("messages"))

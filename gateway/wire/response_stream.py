@@ -75,14 +75,17 @@ class ResponseStream(Streamed):
         super().__init__(call)
         self._so_far = ResponseAssembly()
         self._id: str | None = None
+        self._unused_id: str | None = None
         self._sequence = 0
         self._renumbered = False
         self._ended = False
 
     def begin(self, model: str, engine: Joiner) -> Json:
         body = super().begin(model, engine)
-        # A keep-alive has given the client an id, so the engine is asked to store the response under that one.
-        return body | {"request_id": self._id} if self._id else body
+        # If a keep-alive has made up an id, the engine is asked to store the response under it. Only one attempt may
+        # ask, because SGLang refuses an id that it is still aborting.
+        unused, self._unused_id = self._unused_id, None
+        return body | {"request_id": unused} if unused else body
 
     def keepalive(self) -> bytes:
         if self._ended:
@@ -112,7 +115,8 @@ class ResponseStream(Streamed):
             return b""
         if self._opening and self._opening[0].data["type"] == "response.created":
             return self._render(self._opening.pop(0))
-        response = {"id": f"resp_{uuid.uuid4().hex}", "object": "response", "created_at": int(time.time())}
+        self._unused_id = f"resp_{uuid.uuid4().hex}"
+        response = {"id": self._unused_id, "object": "response", "created_at": int(time.time())}
         defaults = {"status": "in_progress", "output": [], "parallel_tool_calls": True, "tool_choice": "auto"}
         response |= defaults | {"model": self.model, "tools": []}
         return self._render(Event(None, {"type": "response.created", "response": response, "sequence_number": 0}))

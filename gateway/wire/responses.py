@@ -38,8 +38,8 @@ class Responses(Guarded):
         # Engines store a response under this id, and SGLang aborts by its prefix: it could reach other people's.
         body.pop("request_id", None)
         call = super().read(body, settings)
-        # SGLang refuses to stream logprobs.
-        if isinstance(include := body.get("include"), list) and _LOGPROBS in include:
+        # SGLang refuses to stream logprobs, and in a stream vLLM answers a bad schema by dropping the connection.
+        if call.grammar_bound or (isinstance(include := body.get("include"), list) and _LOGPROBS in include):
             call.keep_unstreamed()
         return call
 

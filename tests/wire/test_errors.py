@@ -24,6 +24,13 @@ def test_real_refusals(engine):
     assert errors.from_event(event["error"]).cause is Cause.REJECTED
 
 
+@pytest.mark.parametrize("case", ["err_bad_top_p_responses_stream", "err_bad_schema_responses_stream"])
+def test_what_sglang_calls_a_server_error_but_is_the_clients_mistake(case):
+    error = events_in(captured("sglang", case)[2])[-1]["response"]["error"]
+    failure = errors.from_event(error)
+    assert (error["code"], failure.status, failure.text) == ("server_error", 400, error["message"])
+
+
 def test_what_vllm_calls_a_bad_request_but_is_its_own_fault():
     assert errors.from_response(*captured("vllm", "err_unknown_model")[1:]).cause is Cause.MISCONFIGURED
     assert from_message(400, "Out of range float values are not JSON compliant: nan").cause is Cause.SERVER_ERROR

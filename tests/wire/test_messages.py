@@ -6,7 +6,7 @@ import pytest
 
 from gateway.simulator import Drop, Finish, Flood, SilentEnd, SimulatedEngine, right_answer
 from tests.api.kit import served, stream_of, strike, struck
-from tests.harness import QUESTION, request_body
+from tests.harness import QUESTION, clients_requests, request_body
 
 RIGHT = right_answer(QUESTION, thinking=True)
 START = {"type": "message_start", "message": {"id": "m", "content": [], "usage": {"input_tokens": 4}}}
@@ -31,6 +31,13 @@ async def test_an_empty_answer_has_the_empty_block_that_engines_send_unstreamed(
     rig = await start("vllm")
     strike(rig.a, message([], "end_turn", tokens=1))
     assert (await rig.ask("messages")).body["content"] == [{"type": "text", "text": ""}]
+
+
+async def test_a_request_with_a_schema_goes_up_as_it_came(start):
+    rig = await start("vllm")
+    for config, streamed in [({"format": {"type": "json_schema", "schema": {}}}, None), ({"effort": "low"}, True)]:
+        assert (await rig.ask("messages", output_config=config)).text == RIGHT.text
+        assert clients_requests(rig.a)[-1].body.get("stream") is streamed
 
 
 async def test_parallel_calls_and_one_without_arguments(start):

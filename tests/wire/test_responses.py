@@ -42,12 +42,12 @@ def item_events(item, part_event, part, delta_event):
     return [event | {"output_index": 0} for event in added + deltas]
 
 
-def test_logprobs_go_up_unstreamed_because_sglang_will_not_stream_them():
-    logprobs = {"include": ["message.output_text.logprobs"]}
-    assert not read(**logprobs).streams_upstream
-    assert read(**logprobs, stream=True).streams_upstream
-    assert read("always", **logprobs).streams_upstream
-    assert read(include=["reasoning.encrypted_content"]).streams_upstream
+def test_what_a_stream_would_lose_goes_up_as_it_came():
+    for fields in ({"include": ["message.output_text.logprobs"]}, {"text": {"format": {"type": "json_schema"}}}):
+        assert not read(**fields).streams_upstream
+        assert read(**fields, stream=True).streams_upstream
+        assert read("always", **fields).streams_upstream
+    assert read(include=["reasoning.encrypted_content"], text={"format": {"type": "text"}}).streams_upstream
 
 
 def test_a_client_cannot_choose_the_engines_id():
@@ -75,10 +75,11 @@ def test_a_keepalive_holds_all_that_was_sent(answer, kind, part_event, parts, ke
         assert beat["response"]["output"] == [{"type": kind} | ({parts: [{key: text}]} if parts else {key: text})]
 
 
-def test_an_id_that_a_keepalive_made_up_is_kept_and_given_to_the_engine(answer):
+def test_an_id_that_a_keepalive_made_up_is_kept_and_given_to_one_attempt(answer):
     events = events_in(answer.keepalive())
     own = events[0]["response"]["id"]
     assert answer.begin("sim", GENERIC)["request_id"] == own
+    assert "request_id" not in answer.begin("sim", GENERIC)  # SGLang would call it a duplicate
     events += feed(answer, *events_in(captured("vllm", "responses_stream")[2]))
     assert [event["type"] for event in events].count("response.created") == 1
     assert {event["response"]["id"] for event in events if "response" in event} == {own}
@@ -89,6 +90,7 @@ def test_a_keepalive_uses_the_engines_opening_event_and_still_allows_a_retry(ans
     assert feed(answer, CREATED) == []
     assert [event["response"]["id"] for event in events_in(answer.keepalive())] == ["resp_engine"] * 2
     assert answer.obstacle is None
+    assert "request_id" not in answer.begin("sim", GENERIC)
 
 
 def test_no_event_follows_the_one_that_ends_a_response(answer):
