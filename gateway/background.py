@@ -3,10 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 log = logging.getLogger(__name__)
 
@@ -50,32 +49,21 @@ async def nap(alarm: asyncio.Event, seconds: float | None) -> bool:
 
 
 class Deadline:
-    """A timeout that is cheap to move: assign to `at`, a `time.monotonic` value. Leaving it late raises TimeoutError.
+    """A timeout that is cheap to move: assign to `at`, a `time.monotonic` value.
 
     Its one timer looks again at least every `period` seconds, so a nearer time must be set with `expire_in`.
     """
 
-    __slots__ = ("_period", "_scope", "_timer", "at")
+    __slots__ = ("_on_expiry", "_period", "_timer", "at")
 
-    def __init__(self, seconds: float, period: float) -> None:
+    def __init__(self, seconds: float, period: float, on_expiry: Callable[[], None]) -> None:
         self.at = time.monotonic() + seconds
         self._period = period
-        self._scope = asyncio.timeout(None)
+        self._on_expiry = on_expiry
+        self._arm(seconds)
 
-    async def __aenter__(self) -> Self:
-        await self._scope.__aenter__()
-        self._arm()
-        return self
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def cancel(self) -> None:
         self._timer.cancel()
-        await self._scope.__aexit__(kind, error, traceback)
-
-    @property
-    def expired(self) -> bool:
-        return self._scope.expired()
 
     def extend(self, seconds: float, at_most: float) -> None:
         """Move it later, but to no more than `at_most` from now."""
@@ -83,15 +71,14 @@ class Deadline:
 
     def expire_in(self, seconds: float) -> None:
         self.at = time.monotonic() + seconds
-        self._timer.cancel()
-        self._arm()
+        self.cancel()
+        self._arm(seconds)
 
-    def _arm(self) -> None:
-        wait = min(self.at - time.monotonic(), self._period)
-        self._timer = asyncio.get_running_loop().call_later(max(wait, 0), self._look)
+    def _arm(self, seconds: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(min(seconds, self._period), self._look)
 
     def _look(self) -> None:
-        if time.monotonic() < self.at:
-            self._arm()
-        elif not self.expired:
-            self._scope.reschedule(0)
+        if (left := self.at - time.monotonic()) > 0:
+            self._arm(left)
+        else:
+            self._on_expiry()

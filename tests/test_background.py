@@ -1,28 +1,23 @@
 import asyncio
 import math
 
-import pytest
-
 from gateway.background import Background, Deadline, nap
 
 
 async def test_a_deadline_that_is_moved_out_of_reach_never_fires():
-    async with Deadline(0.01, period=0.01) as deadline:
-        deadline.at = math.inf
-        with pytest.raises(TimeoutError):
-            async with Deadline(0.05, period=0.01):
-                await asyncio.Event().wait()
-    assert not deadline.expired
+    fired, later = [], asyncio.Event()
+    deadline = Deadline(0.01, 0.01, lambda: fired.append(True))
+    deadline.at = math.inf
+    Deadline(0.05, 0.01, later.set)
+    await later.wait()
+    deadline.cancel()
+    assert not fired
 
 
 async def test_a_deadline_can_be_brought_forward():
-    async def wait():
-        async with Deadline(600, period=600) as deadline:
-            deadline.expire_in(0)
-            await asyncio.Event().wait()
-
-    with pytest.raises(TimeoutError):
-        await wait()
+    expired = asyncio.Event()
+    Deadline(600, 600, expired.set).expire_in(0)
+    assert await nap(expired, 60)
 
 
 async def test_a_nap_says_whether_the_alarm_rang():

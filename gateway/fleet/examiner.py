@@ -85,7 +85,6 @@ class Examiner:
         return await self._state.mark(f"routine:{replica.key}", "", 0.9 * self._roster.config.health.canary_interval)
 
     async def _examine(self, replica: Replica) -> tuple[Result, str]:
-        replica.suspected = False
         standing = replica.standing
         verdict, reason = Result.INCONCLUSIVE, "could not be given a canary"
         with suppress(Refusal):
@@ -93,6 +92,7 @@ class Examiner:
             reason = last.summary
             if last.refused:
                 replica.generates = replica.generates or False
+        replica.suspected = False
         now = replica.last_checked = time.time()
         if verdict is Result.FAILED:
             reason = f"{'a canary' if standing.quarantined else 'two canaries'} failed: it {reason}"

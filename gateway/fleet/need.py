@@ -41,12 +41,14 @@ class Need:
         """The replicas of the best rank. If all of them are full the request waits, and does not settle for worse."""
         if not self.tried and (ready := catalog.in_rotation(self.config.served_names(self.models[0]))):
             return Offer(self.models[0], ready)
-        ranked: dict[tuple[int, int, int], list[Replica]] = {}
+        ranked: dict[tuple[int, int, int, bool], list[Replica]] = {}
         for position, model in enumerate(self.models):
             for replica in catalog.replicas(self.config.served_names(model)):
                 failures = [tried.failure for tried in self.tried if tried.replica is replica and tried.failure]
                 if self._could_serve(model, replica, failures):
-                    ranked.setdefault((_tier(replica, failures), position, len(failures)), []).append(replica)
+                    # A second flood would end the request, so a replica whose canaries are pending comes later.
+                    rank = _tier(replica, failures), position, len(failures), replica.suspected
+                    ranked.setdefault(rank, []).append(replica)
         best = min(ranked, default=None)
         return Offer(self.models[best[1]], ranked[best]) if best else None
 

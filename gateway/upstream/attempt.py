@@ -8,14 +8,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import httpx
-import orjson
 
 from gateway.background import Deadline
 from gateway.engines import Card
 from gateway.failure import Cause, Failure, Refusal
 from gateway.guard import Rules
 from gateway.telemetry import Place, Step
-from gateway.upstream.client import NETWORK_ERRORS, Client, Headers, chunks_of, connection_failure, read_whole
+from gateway.upstream.abort import abort
+from gateway.upstream.client import (
+    MAX_ERROR_BYTES,
+    NETWORK_ERRORS,
+    Client,
+    Headers,
+    chunks_of,
+    connection_failure,
+    read_whole,
+)
 from gateway.upstream.reading import MALFORMED, Reading
 from gateway.upstream.server import Server
 from gateway.upstream.tally import Tally
@@ -23,14 +31,15 @@ from gateway.wire import Answer, Event, Guarded, Json, errors
 from gateway.wire.call import encode_body
 
 MAX_WHOLE_BYTES = 128 * 2**20
-MAX_ERROR_BYTES = 2**20
-ABORT_SECONDS = 0.5
 USAGE_SECONDS = 5
 """How long to wait for the usage that follows the last finish."""
 LINGER_SECONDS = 0.25
 """How long to wait for the end of a finished body, which lets its connection be used again."""
 ASSUMED_TOKEN_SECONDS = 0.1
 ASSUMED_TOKEN_LIMIT = 4096
+
+_CANCELLED = Failure(Cause.CANCELLED, "was stopped, because the request had ended")
+_ILL_FITTING = Failure(Cause.BAD_RESPONSE, "sent events that do not fit together")
 
 Emit = Callable[[bytes], Awaitable[None]]
 
@@ -72,9 +81,10 @@ class Attempt:
         self._target = target
         self._answer = answer
         self._response: httpx.Response | None = None
-        self._sending: asyncio.Task[httpx.Response] | None = None
         self._engine_is_done = False
-        self._ids: set[str] = {self.body["rid"]} if engine.abort_path and "rid" in self.body else set()
+        self._last_events: Sequence[Event] = ()
+        self._over = asyncio.Future[Exception | None]()
+        """Done once nothing more may be added to the answer, with what cut the reading short."""
 
     @property
     def token_seconds(self) -> float | None:
@@ -99,70 +109,73 @@ class Attempt:
             max(tokens - self._answer.kept_tokens, 0) if self.failure else 0,
         )
 
-    async def run(self, emit: Emit, headers: Headers = (), query: str = "") -> Failure | None:
+    async def run(self, emit: Emit, headers: Headers = (), query: str = "") -> None:
         timeouts = self._answer.call.settings.timeouts
-        deadline = Deadline(self._first_wait(), period=min(timeouts.stall, timeouts.first_token))
-        self.failure = Failure(Cause.CANCELLED, "was stopped, because the request had ended")
+        deadline = Deadline(self._first_wait(), min(timeouts.stall, timeouts.first_token), self._time_out)
+        # In a task of its own, each token wakes two frames instead of the whole server's, and a cancelled request
+        # can tell the engine to stop before the connection closes.
+        reader = asyncio.create_task(self._read(deadline, emit, headers, query))
+        self.failure = _CANCELLED
         try:
-            try:
-                async with deadline:
-                    await self._exchange(deadline, emit, headers, query)
-            except NETWORK_ERRORS as error:
-                if not (self.reading.finished or self.reading.done):
-                    raise self._cut_off(error, deadline.expired) from None
-            if (released := self.reading.close()) and (data := _fitting(self._answer.accept, released)):
-                await emit(data)
-            if self.reading.failure is None:
-                self.ending = _fitting(self._answer.end)
-            self.failure = self.reading.failure
-        except Refusal as refusal:
-            self.failure = refusal.failure
+            self.failure = self._conclude(await self._over)
         finally:
             self._ended = time.monotonic()
-            await self._stop_engine()
+            deadline.cancel()
+            await self._stop(reader)
         if self.failure:
             self.failure = self._target.server.redacted(self.failure)
+            unsent = b""
             with suppress(*MALFORMED):  # there is then no sound part to keep
-                self._answer.abandon(self.reading.trip, self.reading.rejected)
-        return self.failure
+                unsent = self._answer.abandon(self.reading.trip, self.reading.rejected)
+            if unsent:
+                await emit(unsent)
 
     def _first_wait(self) -> float:
-        call = self._answer.call
+        call, target = self._answer.call, self._target
         if call.streams_upstream or not call.dialect.guarded:
             return call.settings.timeouts.first_token
-        tokens = min(call.token_limit or math.inf, self._target.card.context or call.token_limit or ASSUMED_TOKEN_LIMIT)
-        return call.settings.timeouts.first_token + max(tokens, 0) * (
-            self._target.token_seconds or ASSUMED_TOKEN_SECONDS
-        )
+        tokens = min(filter(None, (call.token_limit, target.card.context)), default=ASSUMED_TOKEN_LIMIT)
+        return call.settings.timeouts.first_token + max(tokens, 0) * (target.token_seconds or ASSUMED_TOKEN_SECONDS)
 
-    async def _exchange(self, deadline: Deadline, emit: Emit, headers: Headers, query: str) -> None:
-        call = self._answer.call
+    def _time_out(self) -> None:
+        self._end_reading(_Silence())
+
+    def _end_reading(self, error: Exception | None) -> None:
+        if not self._over.done():
+            self._over.set_result(error)
+
+    async def _read(self, deadline: Deadline, emit: Emit, headers: Headers, query: str) -> None:
+        call, server = self._answer.call, self._target.server
         path, connect = call.dialect.path + query, call.settings.timeouts.connect
-        sending = self._client.send(self._target.server, path, encode_body(self.body), connect=connect, headers=headers)
-        if self._ids:
-            # Cancelling the call would close the connection, and such an engine must be told first.
-            self._sending = asyncio.create_task(sending)
-            response = self._response = await asyncio.shield(self._sending)
-        else:
-            response = self._response = await sending
-        streaming = response.headers.get("content-type", "").startswith("text/event-stream")
-        if response.status_code == 200 and streaming and isinstance(call.dialect, Guarded):
-            await self._read_stream(response, call.dialect, deadline, emit)
-            return
+        try:
+            response = await self._client.send(server, path, encode_body(self.body), connect=connect, headers=headers)
+            self._response = response
+            streaming = response.headers.get("content-type", "").startswith("text/event-stream")
+            if response.status_code == 200 and streaming and isinstance(call.dialect, Guarded):
+                await self._read_stream(response, call.dialect, deadline, emit)
+            else:
+                await self._read_whole(response)
+        except Exception as error:
+            self._end_reading(error)
+        self._end_reading(None)
+
+    async def _read_whole(self, response: httpx.Response) -> None:
         self._engine_is_done = True
         if response.status_code != 200:
             raise Refusal.of(errors.from_response(response.status_code, await read_whole(response, MAX_ERROR_BYTES)))
-        if call.streamed:
+        if self._answer.call.streamed:
             raise Refusal(Cause.BAD_RESPONSE, "answered a streamed request with something that is not a stream")
-        _fitting(self._answer.accept, self.reading.feed_whole(await read_whole(response, MAX_WHOLE_BYTES)))
+        body = await read_whole(response, MAX_WHOLE_BYTES)
+        if not self._over.done():
+            self._last_events = self.reading.feed_whole(body)
 
     async def _read_stream(self, response: httpx.Response, dialect: Guarded, deadline: Deadline, emit: Emit) -> None:
         call, reading, tally, server = self._answer.call, self.reading, self.tally, self._target.server
         timeouts = call.settings.timeouts
         silence = timeouts.first_token if call.silence_expected else timeouts.stall
-        clock, outputs = time.monotonic, 0
+        clock, accept, is_over, outputs = time.monotonic, self._answer.accept, self._over.done, 0
         async for chunk in chunks_of(response):
-            if reading.done:
+            if reading.done or is_over():
                 continue
             released = reading.feed(dialect, chunk)
             now = clock()
@@ -171,7 +184,16 @@ class Attempt:
                 outputs, patience = tally.outputs, silence
                 self.first_output = self.first_output or now
                 self._last_output = server.last_output = now
-            if released and (data := _fitting(self._answer.accept, released)):
+            if reading.done and not reading.failure:
+                # A client may hang up as soon as it has these, so they go with the ending, once all is recorded.
+                self._last_events, self._engine_is_done = released, True
+                deadline.expire_in(LINGER_SECONDS)
+                continue
+            try:
+                data = accept(released) if released else None
+            except MALFORMED:
+                raise Refusal.of(_ILL_FITTING) from None
+            if data:
                 deadline.at = math.inf  # the engine is not to blame for a slow client
                 await emit(data)
                 now, before = clock(), now
@@ -179,46 +201,52 @@ class Attempt:
             deadline.at = now + patience
             if reading.failure:
                 return
-            if reading.done or reading.finished:
+            if reading.closing:
                 self._engine_is_done = True
-                deadline.expire_in(LINGER_SECONDS if reading.done else min(USAGE_SECONDS, timeouts.stall))
+                deadline.expire_in(min(USAGE_SECONDS, timeouts.stall))
 
-    def _cut_off(self, error: Exception, timed_out: bool) -> Refusal:
-        if timed_out:
-            return Refusal(Cause.STALL, "stalled mid-answer" if self.tally.outputs else "sent no output in time")
+    def _conclude(self, error: Exception | None) -> Failure | None:
+        reading, answer = self.reading, self._answer
+        if isinstance(error, Refusal):
+            return error.failure
+        if error and not isinstance(error, (_Silence, *NETWORK_ERRORS)):
+            raise error
+        if error and not (reading.closing or reading.done):
+            return self._cut_off(error)
+        last_events = [*self._last_events, *reading.close()]
+        if reading.failure is None:
+            try:
+                self.ending = answer.accept(last_events) + answer.end()
+            except Refusal as refusal:
+                return refusal.failure
+            except MALFORMED:
+                return _ILL_FITTING
+        return reading.failure
+
+    def _cut_off(self, error: Exception) -> Failure:
+        if isinstance(error, _Silence):
+            return Failure(Cause.STALL, "stalled mid-answer" if self.tally.outputs else "sent no output in time")
         if self.tally.outputs:
-            return Refusal(Cause.LOST, "dropped the connection mid-answer")
+            return Failure(Cause.LOST, "dropped the connection mid-answer")
         if self._response:
-            return Refusal(Cause.BAD_RESPONSE, "dropped the connection before any output")
+            return Failure(Cause.BAD_RESPONSE, "dropped the connection before any output")
         self._engine_is_done = True
-        return Refusal.of(connection_failure(error))
+        return connection_failure(error)
 
-    async def _stop_engine(self) -> None:
+    async def _stop(self, reader: asyncio.Task[None]) -> None:
+        server = self._target.server
         try:
-            if self._ids and not self._engine_is_done:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(ABORT_SECONDS):
-                        await asyncio.gather(*map(self._abort, self._ids | self.reading.ids))
+            if server.engine.abort_path and "rid" in self.body and not self._engine_is_done:
+                await abort(self._client, server, server.engine.abort_path, {self.body["rid"], *self.reading.ids})
         finally:
-            if self._sending and self._response is None:
-                self._sending.cancel()
-                (outcome,) = await asyncio.gather(self._sending, return_exceptions=True)
-                self._response = outcome if isinstance(outcome, httpx.Response) else None
-            if self._response:
-                with suppress(*NETWORK_ERRORS):
-                    await self._response.aclose()
-
-    async def _abort(self, rid: str) -> None:
-        server, body = self._target.server, orjson.dumps({"rid": rid})
-        with suppress(Refusal, *NETWORK_ERRORS):
-            await self._client.fetch(
-                server, server.engine.abort_path or "", body, connect=ABORT_SECONDS, limit=MAX_ERROR_BYTES
-            )
+            try:
+                if reader.cancel():
+                    await asyncio.wait([reader])
+            finally:
+                if self._response:
+                    with suppress(*NETWORK_ERRORS):
+                        await self._response.aclose()
 
 
-def _fitting(render: Callable[..., bytes], *events: Sequence[Event]) -> bytes:
-    """Each event may be well formed and the whole still not, which is the backend's failure too."""
-    try:
-        return render(*events)
-    except MALFORMED:
-        raise Refusal(Cause.BAD_RESPONSE, "sent events that do not fit together") from None
+class _Silence(Exception):
+    """An attempt's clock ran out."""

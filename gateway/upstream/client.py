@@ -14,6 +14,7 @@ from httpx_aiohttp import AiohttpTransport
 from gateway.failure import Cause, Failure, Refusal
 from gateway.upstream.server import Server
 
+MAX_ERROR_BYTES = 2**20
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, HttpProcessingError, OSError)
 
 # Engines close idle connections after five seconds, and reusing one at that moment fails.

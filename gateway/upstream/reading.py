@@ -45,17 +45,12 @@ class Reading:
         self._framer = Framer()
         self._bytes = 0
         self._echoes = dict(enumerate(call.echoes))
-        self._closing: list[Event] = []
+        self.closing: list[Event] = []
         """The last finish and what follows it. Judging it needs the token count, which comes later."""
 
     @property
     def trip(self) -> Trip | None:
         return self._guard.trip if self._guard else None
-
-    @property
-    def finished(self) -> bool:
-        """Every choice has ended, so only usage and the end of the stream are still to come."""
-        return bool(self._closing)
 
     def feed(self, dialect: Guarded, chunk: bytes) -> list[Event]:
         released: list[Event] = []
@@ -98,7 +93,7 @@ class Reading:
         """The stream has ended, in whatever way."""
         if self.done:
             return ()
-        if not self._closing:
+        if not self.closing:
             return self._fail(_UNFINISHED)
         self.done = True
         return self._judge_closing()
@@ -109,11 +104,11 @@ class Reading:
         if self._call.choices > 1 or not self.ids:
             self._note_id(event)
         # A further choice shows that the finish which was waiting is not the last.
-        earlier = self._judge_closing() if self._closing and (event.has_output or event.finishes) else None
+        earlier = self._judge_closing() if self.closing and (event.has_output or event.finishes) else None
         self.tally.add(event)
-        if self._closing or (event.finishes and self.tally.complete(self._call.choices)):
-            self._closing.append(event)
-            last = not self._call.dialect.counts_by_option or len(self._closing) >= MAX_CLOSING_EVENTS
+        if self.closing or (event.finishes and self.tally.complete(self._call.choices)):
+            self.closing.append(event)
+            last = not self._call.dialect.counts_by_option or len(self.closing) >= MAX_CLOSING_EVENTS
             released = self.close() if last else ()
         else:
             released = self._judge(event)
@@ -125,7 +120,7 @@ class Reading:
             self.ids.add(found)
 
     def _judge_closing(self) -> list[Event]:
-        closing, self._closing = self._closing, []
+        closing, self.closing = self.closing, []
         return [released for event in closing for released in self._judge(event)]
 
     def _judge(self, event: Event) -> Sequence[Event]:

@@ -66,8 +66,8 @@ class Answer(ABC):
         """Take released events, and give the bytes to send now."""
 
     @abstractmethod
-    def abandon(self, trip: Trip | None, rejected: Event | None) -> None:
-        """The attempt failed. `rejected` is its whole unstreamed answer, if the guard refused one."""
+    def abandon(self, trip: Trip | None, rejected: Event | None) -> bytes:
+        """The attempt failed. Gives the bytes still to send. `rejected` is an unstreamed answer that tripped."""
 
     @abstractmethod
     def end(self) -> bytes:
@@ -84,6 +84,7 @@ class Streamed(Answer):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         self._opening: list[Event] | None = []
+        self._unsent: list[bytes] = []
 
     @property
     def obstacle(self) -> str | None:
@@ -99,10 +100,20 @@ class Streamed(Answer):
             if len(opening) < MAX_OPENING_EVENTS and not any(event.has_output for event in events):
                 return b""
             events, self._opening, self.shown = opening, None, True
-        return self._render(events[0]) if len(events) == 1 else b"".join(map(self._render, events))
+        if len(events) == 1:
+            return self._render(events[0])
+        for event in events:
+            self._unsent.append(self._render(event))
+        return self._take_unsent()
 
-    def abandon(self, trip: Trip | None, rejected: Event | None) -> None:
+    def abandon(self, trip: Trip | None, rejected: Event | None) -> bytes:
         self._opening = []
+        return self._take_unsent()
+
+    def _take_unsent(self) -> bytes:
+        """Rendering an event counts it as shown, so it must be sent even if the next one turns out to be bad."""
+        unsent, self._unsent = self._unsent, []
+        return b"".join(unsent)
 
     def end(self) -> bytes:
         return b"".join(map(self._render, self._opening or ())) + self._terminator()

@@ -92,10 +92,10 @@ class ChoiceStream(Streamed):
             self._reasoning.clear()
         return body | self._reduced_limits()
 
-    def abandon(self, trip: Trip | None, rejected: Event | None) -> None:
-        super().abandon(trip, rejected)
+    def abandon(self, trip: Trip | None, rejected: Event | None) -> bytes:
         if trip and trip.leaked and trip.channel is Channel.CONTENT:
             self._has_garbage = True
+        return super().abandon(trip, rejected)
 
     def keepalive(self) -> bytes:
         return b": keep-alive\n\n"

@@ -60,14 +60,14 @@ class Collected(Answer):
             self._assembly.add(event)
         return b""
 
-    def abandon(self, trip: Trip | None, rejected: Event | None) -> None:
+    def abandon(self, trip: Trip | None, rejected: Event | None) -> bytes:
         assembly, self._whole, self._assembly = self._assembly, None, None
-        if self._guarded is None or self.call.settings.guard.on_failure != "truncate":
-            return
-        if document := rejected.data if rejected and trip else assembly and assembly.document():
-            length = self._cut(self._guarded, document, trip, judged_whole=rejected is not None)
+        dialect = self._guarded if self.call.settings.guard.on_failure == "truncate" else None
+        if dialect and (document := rejected.data if rejected and trip else assembly and assembly.document()):
+            length = self._cut(dialect, document, trip, judged_whole=rejected is not None)
             if length > self._salvage[0]:
                 self._salvage = length, self._encode(Event(None, document, whole=True))
+        return b""
 
     def end(self) -> bytes:
         if self._whole:

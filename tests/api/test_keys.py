@@ -1,6 +1,8 @@
 """Who may come in, and who may open /admin."""
 
 import asyncio
+import json
+import sys
 
 import pytest
 
@@ -133,6 +135,23 @@ async def test_open_admin_cannot_be_driven_from_another_page_or_through_a_proxy(
         assert await admin_statuses(rig, headers) == {403}, headers
     assert await admin_statuses(rig, {"origin": rig.url, "sec-fetch-site": "same-origin"}) == {200}
     assert await admin_statuses(rig, {"host": "localhost:9", "origin": "http://localhost:9"}) == {200}
+
+
+@pytest.mark.parametrize(("keys", "warned"), [({}, True), ({"app": "app-secret"}, False)])
+async def test_listening_beyond_loopback_with_no_keys_is_warned_of(stack, tmp_path, keys, warned):
+    engine = await stack.enter_async_context(SimulatedEngine())
+    config = tmp_path / "config.yaml"
+    config.write_text(json.dumps({"backends": {"a": {"url": engine.url}}, "auth": {"keys": keys}}))
+    # The process is only made to believe that it is exposed.
+    script = "from gateway.cli import main, server; server.is_loopback = lambda host: False; main()"
+    command = [sys.executable, "-c", script, "serve", "--config", config, "--port", "0"]
+    child = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE)
+    try:
+        await child.stderr.readuntil(b"/ui")
+    finally:
+        child.terminate()
+        _, rest = await child.communicate()
+    assert (b"set auth.keys" in rest) is warned
 
 
 @pytest.mark.parametrize(

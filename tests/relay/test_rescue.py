@@ -264,6 +264,18 @@ async def test_a_generic_engine_is_never_asked_to_continue(start):
     assert not clients_requests(rig.b)
 
 
+async def test_text_that_came_with_a_bad_event_is_not_lost_at_the_next_join(start):
+    def event(**delta):
+        return b"data: %b\n\n" % json.dumps({"id": "x", "choices": [{"index": 0, "delta": delta}]}).encode()
+
+    rig = await start("vllm", "vllm", "vllm")
+    rig.a.fail(ErrorEvent(at=20))
+    one_read = event(content=RIGHT.text_tokens[20]) + event(reasoning="Hmm")
+    rig.b.fail(HttpError(200, body=one_read, content_type="text/event-stream"))
+    assert_one_answer(await rig.ask(stream=True))
+    assert await rig.metric("attempts_total", backend="b", outcome="bad_join") == 1
+
+
 async def test_a_refused_continuation_is_not_blamed_on_the_client(start):
     rig = await start(retry={"max_attempts": 2})
     rig.a.fail(ErrorEvent(at=20))

@@ -79,6 +79,14 @@ async def test_a_dead_replica_costs_a_retry_until_it_is_marked_down(rig):
     assert rig.backend("a").state == "down"
 
 
+async def test_a_retry_avoids_a_replica_whose_canary_is_pending(start):
+    rig = await start("vllm", "vllm", "vllm")
+    rig.backend("b").replicas["sim"].suspected = True
+    rig.b.fail(Stall(), times=None)
+    rig.a.fail(Loop())
+    assert ((await rig.ask()).text, asked(rig)) == (RIGHT.text, [1, 0, 1])
+
+
 async def test_a_fallback_follows_a_second_chance_and_answers_under_its_own_name(start):
     rig = await start("vllm", SimulatedEngine("vllm", ["other"]), models={"sim": {"fallbacks": ["other"]}})
     rig.a.fail(HttpError(500), times=None, when=not_a_canary)

@@ -21,7 +21,7 @@ class Replay:
 
     def cases(self, *patterns):
         paths = {path for pattern in patterns for path in self.folder.glob(pattern)}
-        return sorted(path.stem for path in paths if path.suffix == ".http")
+        return sorted(path.stem for path in paths if path.suffix == ".http" and "responses" not in path.name)
 
     def request(self, case):
         return json.loads((self.folder / f"{case}.request.json").read_bytes())
