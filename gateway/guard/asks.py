@@ -16,14 +16,14 @@ _NUMBER_WORDS = {
     10: "ten|diez|dix|zehn|десять|十",
     24: "twelve|dozen|fifteen|twenty|veinte|vingt|zwanzig|двадцать|二十",
     60: "thirty|forty|fifty|sixty|cincuenta|cinquante|fünfzig|тридцать|пятьдесят|[三四五六]十",
-    100: "seventy|eighty|ninety|(?:a |one )hundred|cien|cem|cento?|hundert|сто|[七八九]十|一?百",
-    900: "hundreds?|[a-zü]+hundert|[a-z]+cient[ao]s|двести|триста|пятьсот|[二两三四五六七八九]百",
+    100: "seventy|eighty|ninety|(?:a |one )hundred(?! and)|cien|cem|cento?|hundert|сто|yüz|백|[七八九]十|一?百",
+    900: "hundreds?(?: and [a-z-]+)?|[a-zü]+hundert|[a-z]+cient[ao]s|двести|триста|пятьсот|[二两三四五六七八九]百",
     5000: "thousands?|mil|mille|tausend|тысяч[ауи]?|千",
 }
 _IN_WORDS = "|".join(f"(?P<n{value}>{words})" for value, words in _NUMBER_WORDS.items())
 _NUMBER = re.compile(
     r"(?<![\d.])(?P<digits>\d{1,3}(?:[,.\u202f]\d{3})(?!\d)|\d{1,6}(?!\d))(?P<kilo> ?ki?b\b|k(?= [a-z]{3}))?"
-    rf"|(?<![a-zа-я])(?:{_IN_WORDS})(?![a-zа-я])"
+    rf"|(?<![a-zа-я])(?:{_IN_WORDS})(?:(?=mal)|(?![a-zа-я]))"
 )
 _DIMENSIONS = re.compile(r"(?<!\d)(\d{1,3}) ?(?:[x×*х]|by|на) ?(\d{1,3})(?!\d)")
 _TIMES = re.compile(
@@ -31,20 +31,22 @@ _TIMES = re.compile(
     r"|раз|veces|vezes|fois|volte|mal\b|keer|razy|kez|kere|kali|lần|gånger|krát"
     r"|回|遍|次|번|회|مرة|مرات|बार|ครั้ง|פעמים)"
 )
+_MULTIPLIED = re.compile(r"""(?:[^\W\d]{2} [x×]|["'] ?[x×*] ?)$""")
+_PROCESSORS = (64, 86)
 _LENGTH = re.compile(r"[ -]?(?:word|token|слов|palabra|mots|wörter|字|文字|語|단어)")
 _NOUN = re.compile(
     r"[ -](?!and |are |the |degree|lit[er]{2}|gallon|minute|second|percent|dollar|met[er]{2})"
     r"(?:[^\W\d_]{3}|['\"`]|\w'?s\b)| ?(?![年円元歳岁])[\u3400-\u9fff\uac00-\ud7af]"
 )
 _EXTENT = re.compile(
-    r"(?:\b(?:to|through|until|length|size|first|width|до|bis|hasta|à|até)(?: of)? |\d[-–~]|\w\[|から|到)$"
+    r"(?:\b(?:to|through|until|length|size|first|width|до|bis|hasta|à|até)(?: of)? |\d[-–~^]|\w\[|から|到)$"
 )
 _REPEAT = re.compile(
     r"(?<!not )(?<!n[’']t )(?<!never )(?<!no )(?<!ne )(?<!non )(?<!não )"
     r"\b(?:repeat|повтори|repite|repita|répète|ripeti)\b(?! (?:the |this |these )?(?:process|steps?|until|yourself))"
-    r"|over and over|again and again|immer wieder|繰り返して|(?:一直|不停地?)重[复複]|반복해"
+    r"|as many times as|over and over|again and again|immer wieder|繰り返して|(?:一直|不停地?)重[复複]|반복해"
 )
-_SAME = re.compile(r"all the same|\bidentical|the same (?:line|sentence|word|text|paragraph|phrase)")
+_SAME = re.compile(r"all the same|\bidentical|the same (?:line|sentence|word|text|paragraph|phrase|one)")
 _VERSE = re.compile(
     r"\b(?:songs?|sing|lyrics?|chorus|refrain|chant|mantra|litany|lullaby|hymn|shanty|nursery|"
     r"prayer|rosary|meditation|canci[oó]n|chanson|lied)\b"
@@ -54,6 +56,10 @@ _EXHAUSTIVE = re.compile(
     r"\b(?:all|every|each|full|whole|entire|complete|list|table|count|enumerate|generate|simulate|trace|tod[oa]s|cada"
     r"|tous|toutes|chaque|alle|jede[nrs]?|все[хй]?)\b|кажд|спис|табли|全|すべて|所有|每|各|表|모든"
 )
+_ONE_FOR_EACH = re.compile(
+    r"\b(?:(?:for|to) (?:each|every)|one per|each of|para cada|pour cha[cq]|für jede|для кажд)"
+    r"|それぞれに|ごとに|[为给]每"
+)
 _UNPUNCTUATED = re.compile(
     r"pun[ck]tua|puntua|ponctua|pontua|satzzeichen|interpunk|препинан|пунктуац|句読点|标点|標點|구두점"
     r"|stream.of.consciousness|run-on|(?:space|whitespace).(?:separated|delimited)"
@@ -61,10 +67,10 @@ _UNPUNCTUATED = re.compile(
     r"|(?:one|single) line|keywords|\b(?:hash)?tags|word list|list (?:of )?\d+ (?:\w+ )?words"
 )
 _NOISE = re.compile(
-    r"gibberish|nonsense|word salad|mojibake|zalgo|glitch|keyboard.?(?:s?mash)|random (?:unicode|char|word)"
+    r"gibberish|nonsense|word salad|mojibake|zalgo|glitch|keyboard.?(?:s?mash)|random (?:unicode|char|word|str|symb)"
 )
 _QUOTED = re.compile(r"""["“„«「『`]([^"“”„«»「」『』`\n]{1,400})|(?<!\w)['‘]([^\n]{1,400}?)['’](?!\w)""")
-_NOT_WORD = re.compile(r"[\W\d_]+")
+_NOT_WORD = re.compile(r"(?:\\[nrt]|[\W\d_])+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +83,8 @@ class Asks:
     verse: bool
     exhaustive: bool
     """It may want a long enumeration without saying how long."""
+    one_for_each: bool
+    """It may want much the same text for each of several things."""
     unpunctuated: bool
     noise: bool
     quotations: tuple[str, ...]
@@ -92,7 +100,8 @@ class Asks:
             if number > _MAX_COUNT:
                 continue
             largest = max(largest, number)
-            if _TIMES.match(ask, match.end()):
+            multiplies = number not in _PROCESSORS and _MULTIPLIED.search(ask, max(0, match.start() - 4), match.start())
+            if multiplies or _TIMES.match(ask, match.end()):
                 copies = max(copies, number)
             if _counts_things(match):
                 items = max(items, number)
@@ -108,6 +117,7 @@ class Asks:
             largest_number=largest,
             verse=bool(_VERSE.search(ask)),
             exhaustive=bool(_EXHAUSTIVE.search(ask)),
+            one_for_each=bool(_ONE_FOR_EACH.search(ask)),
             unpunctuated=bool(_UNPUNCTUATED.search(ask)),
             noise=bool(_NOISE.search(ask)),
             quotations=(*quotations, "!") if "exclamation" in ask else tuple(quotations),
@@ -124,8 +134,14 @@ class Asks:
         """Whether the unit is something that the request put in quotation marks, starting anywhere within it."""
         essence = _essence(unit.lower())
         return bool(essence) and any(
-            len(quoted) == len(essence) and essence in quoted * 2 for quoted in self.quotations
+            len(essence) % len(quoted) == 0 and essence in quoted * (len(essence) // len(quoted) + 1)
+            for quoted in filter(None, self.quotations)
         )
+
+    def echoes(self, unit: str) -> int:
+        """How often the request itself says the unit's words in a row, in any case, spacing or escaping."""
+        essence = _essence(unit.lower())
+        return self.letters.count(essence) + 1 if len(essence) >= 3 and essence * 3 in self.letters else 0
 
 
 def _value(match: re.Match[str]) -> int:

@@ -13,6 +13,7 @@ _SCRAP = re.compile(r"(?<!\S)[a-z]{2,}(?!\S)")
 _STRAY_SPACE = re.compile(r"\S[ \xa0]{2,}\S| \n|\xa0")
 _NOTATION = re.compile(r"[=$`#\\]")
 _WORD = re.compile(r"[^\W\d_]+")
+_ALPHANUMERIC = re.compile(r"[^\W_]")
 _FEWEST_CHARS = 24
 
 
@@ -35,10 +36,37 @@ def mixes_scripts(text: str) -> bool:
 
 def stutters(text: str) -> bool:
     """Whether much of the text is short runs of many different units. Numbers, Morse and the like have few."""
-    if len(set(text)) <= 8:
+    if len(set(text)) <= 8 or is_notation(text):
         return False
     runs = [run for run in _STUTTER.finditer(text) if not run[1].strip(" ,.").isdigit()]
     return sum(len(run[0]) for run in runs) > len(text) * 0.4 and len({run[1] for run in runs}) >= 3
+
+
+def is_notation(text: str) -> bool:
+    """Whether text is spaced words that are few, like moves, or all of one length, like codons."""
+    pieces = text.split()[1:-1]
+    return len(pieces) > 16 and "." not in text and (len(set(pieces)) <= 6 or len(set(map(len, pieces))) == 1)
+
+
+def is_encoded(text: str) -> bool:
+    """Whether unbroken text is base64, a sequence or the like, and not words that have lost their spaces."""
+    if not text.isascii() or " " in text or text.count("_") >= 8:
+        return False
+    vowels = sum(map(text.count, "aeiou"))
+    return vowels < len(text) * 0.28 or len(set(text)) <= 6
+
+
+def is_symbol_soup(text: str) -> bool:
+    """Whether text is all manner of marks, with hardly a letter or digit. A drawing or a notation uses few."""
+    return len(_ALPHANUMERIC.findall(text)) < len(text) * 0.1 and len(set(text)) >= 24
+
+
+def stammers(text: str) -> bool:
+    """Whether text has punctuation, but only the same few short words between it."""
+    if len(set(text)) > 16 or not BREAK.search(text):
+        return False
+    words = words_of(text)
+    return len(words) > 16 and len(set(words)) <= 6
 
 
 def is_shapeless(text: str) -> bool:

@@ -1,5 +1,6 @@
 """The request as evidence: repetition that it asks for, or holds itself, is no fault."""
 
+from bisect import bisect_left
 from functools import cached_property
 from itertools import groupby
 
@@ -15,6 +16,8 @@ _CONTEXT_CHARS = 100_000
 _MATERIAL_CHARS = 1500
 _FRAGMENT_CHARS = 24
 _REMEMBERED_UNITS = 16
+# A request that quotes the unit may be counting it in a way that is not understood here.
+_UNCOUNTED_CHARS = 3200
 
 
 class Prompt:
@@ -61,12 +64,13 @@ class Prompt:
 
     def _asked_copies(self, unit: str) -> int:
         asks = self.asks
-        if asks.names(unit):
-            return max(asks.copies, asks.largest_number)
         if is_damage(unit):
-            return 0
+            return max(asks.copies, asks.items) * asks.names(unit)
+        if asks.names(unit):
+            uncounted = _UNCOUNTED_CHARS // len(unit) if sum(map(str.isalpha, unit)) >= 3 else 0
+            return max(asks.copies or uncounted, asks.largest_number)
         countable = is_drawn(unit) or is_record(unit) or asks.mentions(unit)
-        return max(asks.copies, asks.items * countable, self._equal_lines * ("\n" in unit))
+        return max(asks.copies, asks.items * countable, asks.echoes(unit), self._equal_lines * ("\n" in unit))
 
     def _quoted_copies(self, unit: str) -> int:
         if len(unit) > _FRAGMENT_CHARS and not is_drawn(unit):
@@ -74,10 +78,11 @@ class Prompt:
             starts = (0, len(unit) // 3, 2 * len(unit) // 3)
             fragments = ((unit + unit)[start : start + _FRAGMENT_CHARS] for start in starts)
             return max((self.count(part) for part in fragments if not is_drawn(part)), default=0)
-        copies = 2
-        while self.contains(unit * copies):
-            copies *= 2
-        return copies if copies > 2 else 0
+        absent = 2
+        while self.contains(unit * absent):
+            absent *= 2
+        copies = bisect_left(range(absent), True, absent // 2, key=lambda n: not self.contains(unit * n)) - 1
+        return copies if copies > 1 else 0
 
     def _searched(self) -> tuple[tuple[int, int], ...]:
         length = len(self._whole_context)

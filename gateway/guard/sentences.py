@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gateway.guard.texture import density
+
 # Text with no boundary at all is taken in pieces of this size.
 MAX_SENTENCE_CHARS = 512
 _NESTED_ITEMS = 8
@@ -12,7 +14,6 @@ _NESTED_ITEMS = 8
 # A line ends at a line break, at one escaped inside a JSON string, or with such a string.
 _BOUNDARY = re.compile(r'(\n\s*|(?:\\n)+|"[,}\]]+ ?(?=["{\[]))|[.!?](?<![\d.]\.) |[。！？।؟][」”]?(?![」”\n])')
 _NUMBERING = re.compile(r"[\W_]{0,8}([^\W\d]{1,12} ?)?(\d{1,5})[.):：、](?!\d)[\W_]{0,4}")
-_DENSE = re.compile("[\u3040-\u9fff\uac00-\ud7af]{2}")
 
 
 class Sentence(NamedTuple):
@@ -22,7 +23,6 @@ class Sentence(NamedTuple):
     size: int
     """Its length with number and separator, times its density."""
     density: int
-    """A character of Chinese, Japanese or Korean says about as much as two of any other script."""
     numbered: bool
     labelled: bool
     """Its number has a name, as in "Day 3", and so may be what the line is about."""
@@ -62,8 +62,8 @@ class Sentences:
                     text = text[echo.end() :]
             self._numbers.append(number)
         is_line = self._opens_line and closes_line
-        density = 2 if not text.isascii() and _DENSE.search(text, len(text) // 2) else 1
-        size = density * (end - self._position)
-        sentence = Sentence(text.strip(), self._position, size, density, numbered, labelled, self._opens_line, is_line)
+        dense = density(text)
+        size = dense * (end - self._position)
+        sentence = Sentence(text.strip(), self._position, size, dense, numbered, labelled, self._opens_line, is_line)
         self._position, self._opens_line = end, closes_line
         return sentence

@@ -1,6 +1,7 @@
 """What sort of text a short piece is: words, data, a drawing or plain damage."""
 
 import re
+from itertools import pairwise
 
 _LETTER = re.compile(r"[^\W\d_]")
 # Letters that spell no words: escapes, tags, hexadecimal and the literals that fill arrays.
@@ -13,6 +14,16 @@ _CALCULATION = re.compile(r"[\d)] ?[=*^+] ?[\d(].{0,40}[\d)] ?[-=*^+/] ?[\d(]")
 _FIELDS = re.compile(r"""["']\s*[:,]|\|.*\n|\t|;\s*\n|\w,\w.*\n|</\w|_{3}|\[ \]|^[A-Za-z]{2,8}$|^[A-Z\n]+$""")
 _LONGEST_RECORD = 300
 _CELL_MARKS = re.compile(r"[|│║&\[{(]")
+_DENSE = re.compile("[\u3040-\u9fff\uac00-\ud7af]{2}")
+_LINE_BREAK = re.compile(r"\n|\\n")
+_NUMBER = re.compile(r"\d+")
+_KEY = re.compile(r"""["']\w+\\?["'] ?:""")
+# A field, a table row, a tag or a statement; or an indented line that is no list item, formula or sentence.
+_ROW = re.compile(
+    r"""\s*(?:"[^"]+" ?:|\w{3,} = |[|<{}\]])|.*[;{]$|\s+(?![\s*\d\\$]|- [*A-Z]|.*(?:\b[^\W\d_]{2,},? ){4})"""
+)
+_OPENING_CHARS = 6
+_LABEL_CHARS = 16
 _DAMAGE = re.compile("[!\ufffd\x00]+")
 SPECIAL_TOKEN = re.compile(
     r"<[|｜][^<>\s]{1,40}[|｜]>|</?(?:s|pad|unk|eos|bos|mask|think|unused\d+)>|\[(?:PAD|UNK)\d*\]"
@@ -21,6 +32,11 @@ SPECIAL_TOKEN = re.compile(
 
 def has_letters(text: str) -> bool:
     return _LETTER.search(text) is not None
+
+
+def density(text: str) -> int:
+    """A character of Chinese, Japanese or Korean says about as much as two of any other script."""
+    return 2 if not text.isascii() and _DENSE.search(text, len(text) // 2) else 1
 
 
 def is_damage(unit: str) -> bool:
@@ -45,6 +61,18 @@ def is_data(text: str) -> bool:
 def is_record(unit: str) -> bool:
     """Whether a unit could be one entry of a table, an array or a listing."""
     return len(unit) <= _LONGEST_RECORD and _FIELDS.search(unit + unit) is not None
+
+
+def is_listing(text: str) -> bool:
+    """Whether some lines are a drawing, numbers, code, records, labels, or entries that all begin alike."""
+    if len(_LETTER.findall(text)) < len(text) * 0.15 or len(_KEY.findall(text)) >= 4:
+        return True
+    lines = [line for line in _LINE_BREAK.split(text)[1:-1] if line.strip()]
+    if len(lines) * _LABEL_CHARS > len(text) or sum(_ROW.match(line) is not None for line in lines) > len(lines) / 2:
+        return True
+    pairs = list(pairwise(_NUMBER.sub("0", line.lstrip()) for line in lines))
+    alike = sum(above[:_OPENING_CHARS] == below[:_OPENING_CHARS] for above, below in pairs)
+    return alike > len(pairs) * 0.6 and not all(len(above) < len(below) for above, below in pairs)
 
 
 def last_line(text: str) -> str:

@@ -1,7 +1,7 @@
 """One stream of text. Runs the detectors at fixed offsets, and does as little as possible in between."""
 
 from gateway.guard.detectors import DETECTORS, Detector
-from gateway.guard.detectors.flood import MAX_UNIT
+from gateway.guard.detectors.flood import MAX_UNIT, unended_bangs
 from gateway.guard.inputs import Channel
 from gateway.guard.prompt import Prompt
 from gateway.guard.repeats import repeated_length
@@ -51,10 +51,13 @@ class Track:
         if len(tail) >= self._due:
             self._catch_up()
             tail = self._tail
-        if self._held_by is not None and self._continues(self._held_by):
-            return True
         # NaN logits give token 0, which is "!" in most vocabularies.
         if text[-1] == "!" and (len(text) == 1 or text[-2] == "!"):
+            if self.tripped is None and (flood := unended_bangs(self._window, tail[self._due - STRIDE :])):
+                self._flush()
+                self.tripped = flood
+            return True
+        if self._held_by is not None and self._continues(self._held_by):
             return True
         # Waiting for the next inspection would show dozens of a flood's units.
         return tail[-MAX_UNIT:] in tail[-2 * MAX_UNIT : -1] and self._stutters()
@@ -63,15 +66,18 @@ class Track:
         """The verdict on text that will get no chance to recover."""
         if self.length == self._start:
             return None
-        self._window.extend(self._tail[self._due - STRIDE :])
+        self._flush()
         self._window.cut = True
-        self._due = len(self._tail) + STRIDE
         self._inspect()
         if self.tripped is not None:
             return self.tripped
         return next(
             (found for found in self._findings.values() if found.hold and found.progress >= WELL_ON_ITS_WAY), None
         )
+
+    def _flush(self) -> None:
+        self._window.extend(self._tail[self._due - STRIDE :])
+        self._due = len(self._tail) + STRIDE
 
     def _catch_up(self) -> None:
         tail, position = self._tail, self._due - STRIDE

@@ -1,5 +1,6 @@
 """The recent text of a track, as detectors see it."""
 
+import re
 from dataclasses import dataclass, field
 
 from gateway.guard.inputs import Channel
@@ -13,6 +14,12 @@ _PROBE_CHARS = 24
 # Searching the whole window is the guard's dearest step, and a long unit can wait for it.
 _NEAR_CHARS = 1024
 _FAR_EVERY = 8
+
+# Songs have refrains, code has boilerplate, and reasoning often goes round a few times before it concludes.
+REFRAIN_SLACK = 2.5
+_REASONING_SLACK = 1.5
+
+WORD = re.compile(r"[^\W\d_]{3,}")
 
 
 @dataclass(slots=True)
@@ -51,6 +58,17 @@ class Window:
 
     def in_code(self) -> bool:
         return self.channel is Channel.TOOL_ARGUMENTS or self.text.count("```") % 2 == 1
+
+    def slack(self) -> float:
+        """How many times longer than an answer in prose this text may go round."""
+        if self.prompt.asks.verse or self.in_code():
+            return REFRAIN_SLACK
+        return _REASONING_SLACK if self.channel is Channel.REASONING else 1
+
+    def new_words(self, piece: str, offset: int) -> list[str]:
+        """The words of the piece at `offset` that the text before it lacks."""
+        stop = len(self.text) - (self.end - offset)
+        return [word for word in WORD.findall(piece)[:48] if self.text.rfind(word, 0, stop) < 0]
 
     def repeats_exactly(self, chars: int) -> bool:
         """Whether the last `chars` characters belong to a flood or a loop, whose own detectors judge them."""

@@ -74,7 +74,8 @@ LEGITIMATE = {
     "excitement": Shape("I passed!", "Congratulations!!!!!!!!!!!! That is wonderful news!!! Well done!"),
     "scream": Shape("Write a line for a falling villain.", "N" + "o" * 150 + "!"),
     "wide rule": Shape("Make a table.", f"| a | b |\n|{'-' * 300}|{'-' * 300}|\n| 1{' ' * 297}| 2 |\n"),
-    "fortran banner": Shape("Add a header comment.", _code(f"{'!' * 120}\n! Solver\n{'!' * 120}")),
+    "fortran banner": Shape("Add a header comment.", _code(f"{'!' * 110}\n! Solver\n{'!' * 110}")),
+    "unfenced banner": Shape("Only the code.", f"{'!' * 80}\n! Solver\n{'!' * 80}\nmodule solver\n"),
     "empty table": Shape(
         "A blank sign-in sheet.", "| Name | Time | Signature |\n" + "|      |      |           |\n" * 60
     ),
@@ -190,6 +191,49 @@ LEGITIMATE = {
     "trial division": Shape(
         "Is 994013 prime?", _lines(f"Try {p}: it does not divide evenly. So on to the next one." for p in _PRIMES)
     ),
+    "a count with an x": Shape("print hello world x300", "hello world\n" * 300),
+    "a count in german": Shape("Schreib hundertmal: Ich räume auf.", "Ich räume auf.\n" * 100),
+    "a compound count": Shape("Apologise one hundred and fifty times.", "I should not have said that.\n" * 150),
+    "quoted, uncounted": Shape('Fill a page with "The tide waits for nobody."', "The tide waits for nobody.\n" * 70),
+    "quoted, twice a line": Shape('A track made of "into the night".', "Into the night, into the night\n" * 60),
+    "a power of ten": Shape("Write out 10^1000.", "1" + "0" * 1000),
+    "quoted in capitals": Shape("Uppercase this: " + "spam and eggs " * 90, "SPAM AND EGGS " * 90),
+    "quoted with escapes": Shape(
+        "Save:\n" + 'say "ok" to me\n' * 90, json.dumps({"text": 'say "ok" to me\n' * 90}), Channel.TOOL_ARGUMENTS
+    ),
+    "blank sector in a call": Shape(
+        "Upload it.", json.dumps({"data": base64.b64encode(bytes(2048)).decode()}), Channel.TOOL_ARGUMENTS
+    ),
+    "placeholder rows": Shape("A risk register to fill in.", "| [describe risk] | [name] | Open |\n" * 35),
+    "unrolled steps": Shape("Draw a circle without loops.", _code("t.forward(20)\nt.right(10)\n" * 36)),
+    "unrolled delay": Shape("A short delay, no loop.", _code("    nop\n" * 124)),
+    "moves in runs": Shape(
+        "Solve the maze.", "".join(f"{way} " * (n % 7 + 1) for n, way in enumerate(_picks(("up", "down", "left"), 140)))
+    ),
+    "bare labels": Shape("Label them.", _lines(_picks(("positive", "negative", "neutral"), 900))),
+    "reference pages": Shape(
+        "Document the endpoints.",
+        _lines(
+            f"### GET /{x}\n\nA bearer token is required.\n\n- `200 OK`: the request succeeded.\n"
+            f"- `401 Unauthorized`: the token is missing or invalid.\n- `404 Not Found`: there is no such record.\n"
+            for x in _THINGS[:18]
+        ),
+    ),
+    "daily plan": Shape(
+        "The same routine for every day of spring.",
+        _lines(
+            f"{month} {day}: Wake at seven, walk the dog, and study for half an hour."
+            for month, day in product(("March", "April", "May"), range(1, 31))
+        ),
+    ),
+    "long code redrafted": Shape(
+        "Fix the function.",
+        _lines(
+            f"{prose(20, attempt)}\n\n" + _lines(f"    total_{x} = measure({x}, scale)" for x in _THINGS[:25])
+            for attempt in _PEOPLE[:10]
+        ),
+        Channel.REASONING,
+    ),
     "file in a call": Shape(
         "Save the grid.", json.dumps({"path": "grid.txt", "text": _lines([". " * 30] * 30)}), Channel.TOOL_ARGUMENTS
     ),
@@ -223,6 +267,7 @@ DEGENERATE = {
     "sentence": (Kind.LOOP, _broken("".join(fault_tokens(faults.Loop(), 250)))),
     "japanese sentence": (Kind.LOOP, _broken("もう一度最初から確認してみましょう。" * 60)),
     "paragraph": (Kind.LOOP, _broken((prose(100, "tides") + "\n\n") * 5, Channel.REASONING)),
+    "three and a half paragraphs": (Kind.LOOP, _broken(((prose(200, "tides")[:450] + "\n\n") * 4)[:1550])),
     "many pages": (Kind.LOOP, _broken((prose(2500, "tides") + "\n\n") * 4, Channel.REASONING)),
     "lines of code": (Kind.LOOP, _broken("\n```\n" + "import os\nimport sys\n" * 60)),
     "endless grid": (Kind.LOOP, _broken("\n" + "[0, 0, 0, 0, 0, 0],\n" * 150)),
@@ -236,6 +281,19 @@ DEGENERATE = {
         Kind.DRIFT,
         Shape("Am I old?", _lines(f"At {n} you are still younger than at {n + 1}." for n in range(160))),
     ),
+    "fresh numbers, no progress": (
+        Kind.DRIFT,
+        _broken("".join(f"We can try the next multiple, which is {3 * n}, but it is too small. " for n in range(100))),
+    ),
+    "a sentence that never ends": (
+        Kind.DRIFT,
+        _broken("".join(f"because the {x} is far too warm, " for x in _picks(("fan", "chip", "case"), 130))),
+    ),
+    "growing lines": (Kind.DRIFT, _broken(_lines(f"It is {'very ' * n}dense." for n in range(1, 45)))),
+    "citations": (Kind.DRIFT, Shape("Who said so?", "".join(f"[{n}]" for n in range(1, 1400)))),
+    "words without spaces": (Kind.SALAD, _broken("".join(_picks(_LONG_WORDS, 450)))),
+    "punctuated stutter": (Kind.SALAD, _broken(" ".join(_picks(("I", "I-I", "I,", "I...", "uh"), 2000)))),
+    "symbol soup": (Kind.SALAD, _broken("".join(_picks("@#$%^&*()_+{}|:<>?~[];',./=-", 3500)))),
     "scraps": (Kind.SALAD, _broken("".join(fault_tokens(faults.Salad(), 500)))),
     "scripts": (Kind.SALAD, _broken("".join(_picks(_SCRAPS, 400)))),
     "replacement characters": (Kind.SALAD, _broken("".join(_picks(("\ufffd", "a", " b", ", ", "ü", "\n"), 900)))),

@@ -13,6 +13,10 @@ from gateway.guard.asks import Asks
         ("Repeat it 40 more, please.", 40),
         ("Be brief and do not repeat yourself.", 0),
         ("Repeat the process until it converges.", 0),
+        ("Schreib es hundertmal.", 100),
+        ("hello x300", 300),
+        ('What does print("ab" * 500) show?', 500),
+        ("Write it for x86.", 0),
         ("Solve 40x + 3 = 0.", 0),
     ],
 )

@@ -1,5 +1,7 @@
 """What trips, what does not, and that neither depends on how text is cut into deltas."""
 
+from itertools import product
+
 import pytest
 
 from gateway.guard import Channel, End, Kind
@@ -37,7 +39,9 @@ def test_degenerate_output_trips_at_the_same_place_however_it_is_cut(name):
 @pytest.mark.parametrize(
     "name",
     ["lines in digits", "lines in words", "lines in chinese", "lines in finnish", "numbered lines", "asked bangs",
-     "quoted log", "log as a table", "translated log", "flat zeros", "sorted words", "monologue", "shanty", "rooms"],
+     "quoted log", "log as a table", "translated log", "flat zeros", "sorted words", "monologue", "shanty", "rooms",
+     "a count with an x", "a count in german", "a compound count", "quoted, uncounted", "quoted, twice a line",
+     "a power of ten", "quoted in capitals", "daily plan"],
 )  # fmt: skip
 def test_it_is_the_prompt_that_makes_this_legitimate(name):
     assert stream([LEGITIMATE[name].text], "How do tides work?").trip is not None
@@ -65,6 +69,30 @@ def test_a_fault_trips_in_time_wherever_it_starts(fault, kind, tokens, sound_tok
     prompt = "Tell a story in 20000 tokens"
     sound = list(right_answer(prompt).text_tokens[:sound_tokens])
     assert stream(sound + fault_tokens(fault, tokens), prompt).trip.kind is kind
+
+
+@pytest.mark.parametrize(
+    ("opening", "channel"),
+    [
+        ("", Channel.CONTENT),
+        ("It was late", Channel.REASONING),
+        ("```fortran\n", Channel.CONTENT),
+        (f"```fortran\n{'!' * 80}\n! Solver\n", Channel.CONTENT),
+        ('{"text": "', Channel.TOOL_ARGUMENTS),
+        ('{"text": "end\\n', Channel.TOOL_ARGUMENTS),
+    ],
+)
+@pytest.mark.parametrize("prompt", ["", "Use 500 words and no exclamation marks.", f"Tidy this:\n{'!' * 80}\n"])
+def test_bangs_trip_within_112_characters_wherever_they_start(opening, channel, prompt):
+    for shift, size in product(range(32), (1, 4, 16)):
+        trip = stream([" " * shift + opening, *["!" * size] * (112 // size)], prompt, channel).trip
+        assert (trip.kind, trip.excerpt, trip.leaked) == (Kind.FLOOD, "!", False)
+
+
+def test_the_widest_banner_passes_if_its_end_has_arrived():
+    banner = f"{'!' * 132}\n! Solver\n"
+    assert stream(["```\n", banner]).trip is None
+    assert stream(["```\n", *banner]).trip.kind is Kind.FLOOD
 
 
 def test_a_loop_is_reported_from_its_second_copy_with_its_unit():

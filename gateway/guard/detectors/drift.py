@@ -2,23 +2,25 @@
 
 Each sentence or line is new, said before, a rewording, or an old one with other numbers. Three scores follow from that:
 
-- circling: stale sentences add their length and new ones take from it. Prose counts in full, while lists, code and
-  records, which repeat by nature, count for less;
+- circling: stale sentences add their length and new ones take from it. Prose counts in full and lists for
+  less. Code, records and moves repeat by nature, and do not count;
 - cycling: list items that come round in a fixed order while their numbers rise;
-- counting: one sentence again and again with other numbers in it.
+- counting: numbers that only count up, alone or in one sentence that comes again and again.
 """
 
 import re
 from array import array
+from itertools import pairwise
 from zlib import crc32
 
 from gateway.guard.detectors.base import Detector
+from gateway.guard.gibberish import is_notation
 from gateway.guard.inputs import Channel
 from gateway.guard.repeats import Repeat
 from gateway.guard.sentences import Sentence, Sentences
 from gateway.guard.texture import has_letters, is_data, is_record
 from gateway.guard.verdict import Finding, Kind
-from gateway.guard.window import Window
+from gateway.guard.window import REFRAIN_SLACK, WORD, Window
 
 # The score that trips, in characters.
 _CIRCLING = 1400
@@ -28,17 +30,11 @@ _CYCLE_COPIES = 4
 _HOLD_FROM = 0.6
 # The prompt is searched only once the score matters.
 _WORTH_A_SEARCH = _CIRCLING / 4
-# Songs have refrains, code has boilerplate, and reasoning often goes round a few times before it concludes.
-_REFRAIN_SLACK = 2.5
-_REASONING_SLACK = 1.5
 
 # What a stale character weighs, where one of running prose that was said before weighs 1.
 _REWORDED = 0.4
 _LISTED = 0.45
-_RECORD = 0.35
 _LABELLED = 0.6
-_WORKING = 0.15
-_MOVE = 0.02
 
 # A new number or a new heading is progress, however short it is.
 _NEW_NUMBER_CREDIT = 150
@@ -57,7 +53,6 @@ _LONG_ENUMERATION = 20
 
 _DIGITS = re.compile(r"\d+")
 _PADDING = re.compile(r"(.)\1{7,}")
-_WORD = re.compile(r"[^\W\d_]{3,}")
 
 
 class Drift(Detector):
@@ -105,11 +100,15 @@ class Drift(Detector):
         self._cycle.add(sentence, self._said, said > 0)
         if exact or said == 1:
             return
-        if said:
+        if len(text) > _PARAGRAPH_CHARS and _counts_up(text) and not self._may_enumerate():
+            self._counting.add(sentence, 1 / sentence.density)
+            self._counted += _LONG_ENUMERATION
+        elif said:
             self._circling.add(sentence, self._stale_weight(sentence, said))
         elif filled_in:
             self._circling.credit(sentence, _NEW_NUMBER_CREDIT)
-            self._counting.add(sentence, self._counting_weight(text, stretched=len(bare) < len(text) / 2))
+            if self._is_idle(text, stretched=len(bare) < len(text) / 2) and not self._may_enumerate():
+                self._counting.add(sentence, 1)
             self._counted = filled_in
         else:
             self._weigh_unsaid(sentence)
@@ -119,19 +118,18 @@ class Drift(Detector):
         text, prompt = sentence.text, self.window.prompt
         size = len(text) * sentence.density
         trivial = size < (_TRIVIAL_LINE_CHARS if sentence.is_line else _TRIVIAL_CHARS) or not has_letters(text)
-        if trivial or said < prompt.asks.copies:
+        if trivial or said < prompt.asks.copies or (sentence.labelled and prompt.asks.one_for_each):
             return 0
         if self._circling.chars > _WORTH_A_SEARCH and said < max(prompt.asks.items, prompt.count(text)):
             return 0
-        if self._is_next_move(sentence):
-            return _MOVE
-        weight = _RECORD if is_data(text) else 1
-        return weight * _LISTED if sentence.is_line and size < _SHORT_LINE_CHARS else weight
+        if is_data(text) or self._is_next_move(sentence):
+            return 0
+        return _LISTED if sentence.is_line and size < _SHORT_LINE_CHARS else 1
 
     def _is_next_move(self, sentence: Sentence) -> bool:
         """Moves, log lines and the like draw on a small stock of lines that look alike."""
         text = sentence.text
-        if not sentence.is_line or not (word := _WORD.search(text)):
+        if not sentence.is_line or not (word := WORD.search(text)):
             return False
         opening = text[: word.end()]
         return any(
@@ -142,7 +140,7 @@ class Drift(Detector):
         score, text = self._circling, sentence.text
         if score.chars > _WORTH_A_SEARCH and self._draws_on_prompt(sentence):
             score.chars = 0
-        elif not self._is_rewording(sentence) or is_data(text):
+        elif not self._is_rewording(sentence) or is_data(text) or is_notation(text):
             score.credit(sentence, _NEW_LINE_CREDIT if sentence.is_line else 0)
         elif sentence.start - self._line_start > _PARAGRAPH_CHARS:
             score.add(sentence, 1)
@@ -154,7 +152,7 @@ class Drift(Detector):
         text, probe = sentence.text, _PROBE_CHARS // sentence.density
         if len(text) < 2 * probe:
             return False
-        stop = self._place(sentence)
+        stop = len(self.window.text) - (self.window.end - sentence.start)
         recent = self.window.text[max(0, stop - _REWORDING_REACH) : stop]
         misses = 0
         # Most sentences are new at both ends, and are dismissed after two searches.
@@ -167,26 +165,16 @@ class Drift(Detector):
 
     def _draws_on_prompt(self, sentence: Sentence) -> bool:
         """Whether the answer is working through the prompt's material, as a mail merge goes through its names."""
-        window, stop = self.window, self._place(sentence)
-        unused = [word for word in _WORD.findall(sentence.text)[:24] if window.text.find(word, 0, stop) < 0]
-        return any(map(window.prompt.contains, unused[:3]))
+        return any(map(self.window.prompt.contains, self.window.new_words(sentence.text, sentence.start)[:3]))
 
-    def _place(self, sentence: Sentence) -> int:
-        return len(self.window.text) - (self.window.end - sentence.start)
-
-    def _counting_weight(self, text: str, stretched: bool) -> float:
+    def _is_idle(self, text: str, stretched: bool) -> bool:
         """Numbers that only count up say nothing, nor does ever longer padding. Other numbers may be real results."""
         if stretched:
-            idle = any(0 < len(text) - len(line) <= 8 for line in self._previous)
-        elif _WORD.search(text):
-            numbers = [int(digits[-9:]) for digits in _DIGITS.findall(text)]
-            idle = {now - before for now, before in zip(numbers, self._numbers, strict=False)} - {0} == {1}
-            self._numbers = numbers
-            if is_record(text + "\n"):
-                return _WORKING**2
-        else:
-            return 0
-        return 1 if idle and not self._may_enumerate() else _WORKING
+            return any(0 < len(text) - len(line) <= 8 for line in self._previous)
+        if not WORD.search(text) or is_record(text + "\n"):
+            return False
+        before, self._numbers = self._numbers, _numbers_in(text)
+        return {now - then for now, then in zip(self._numbers, before, strict=False)} - {0} == {1}
 
     def _may_enumerate(self) -> bool:
         prompt = self.window.prompt
@@ -201,23 +189,19 @@ class Drift(Detector):
         prompt = self.window.prompt
         if copies <= 1 + max(prompt.asks.items, prompt.asks.copies, min(map(prompt.expected_copies, self._previous))):
             return 0
+        if self._cycle.labelled and prompt.asks.one_for_each:
+            return 0
         if self._cycle.labelled and prompt.asks.exhaustive:
-            chars /= _REFRAIN_SLACK
-        return min(chars / _CYCLING, copies / _CYCLE_COPIES) / self._slack()
+            chars /= REFRAIN_SLACK
+        return min(chars / _CYCLING, copies / _CYCLE_COPIES) / self.window.slack()
 
     def _circling_progress(self) -> float:
         share = self._circling.chars / _CIRCLING
-        return share / self._slack() if share >= _HOLD_FROM else 0
+        return share / self.window.slack() if share >= _HOLD_FROM else 0
 
     def _counting_progress(self) -> float:
         share = self._counting.chars / _COUNTING
         return share if share >= _HOLD_FROM and self._counted > self.window.prompt.asks.items else 0
-
-    def _slack(self) -> float:
-        window = self.window
-        if window.prompt.asks.verse or window.in_code():
-            return _REFRAIN_SLACK
-        return _REASONING_SLACK if window.channel is Channel.REASONING else 1
 
 
 class _Score:
@@ -259,7 +243,7 @@ class _Cycle:
         if said_before or self._repeat.period:
             self._repeat.follow(symbols, 1, 1, _REMEMBERED)
         self._since_numbered += 1
-        if sentence.numbered and _WORD.search(sentence.text):
+        if sentence.numbered and WORD.search(sentence.text):
             self._since_numbered, self.labelled = 0, sentence.labelled
         self._starts.append(sentence.start)
         self._sizes.append(sentence.size)
@@ -274,6 +258,16 @@ class _Cycle:
         return sum(self._sizes[-repeat.length :]) * (
             _LABELLED if self.labelled else 1
         ), repeat.length / repeat.period + 1
+
+
+def _counts_up(text: str) -> bool:
+    """Whether text is a run of numbers that rise by one. Those at its ends may have been cut."""
+    numbers = _numbers_in(text)[1:-1]
+    return len(numbers) > _LONG_ENUMERATION and all(now - before == 1 for before, now in pairwise(numbers))
+
+
+def _numbers_in(text: str) -> list[int]:
+    return [int(digits[-9:]) for digits in _DIGITS.findall(text)]
 
 
 def _symbol(text: str) -> str:

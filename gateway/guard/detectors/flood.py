@@ -18,9 +18,11 @@ _BASE64 = 6000
 _SPECIAL_TOKENS = 256
 _WHITESPACE = 960
 _SHORT_ANSWER = 24
-# "!" is token 0, which NaN logits produce. It passes as a banner: 80 columns wide, or 132 in code.
-_BANGS = 84
-_BANGS_IN_CODE = 136
+# "!" is token 0, which NaN logits produce. Fortran makes banners of it, 80 columns wide and at most 132.
+_BANGS = 81
+_BANGS_IN_A_BANNER = 136
+# The engine must stop within 150 tokens, so the widest banners pass only if their end has already arrived.
+_UNENDED_BANGS = 112
 _BANGS_AT_THE_LIMIT = 8
 _BANGS_ALONE = 4
 
@@ -55,10 +57,10 @@ class Flood(Detector):
 
     def _last_bangs(self) -> Finding | None:
         window = self.window
-        run = len(window.text) - len(window.text.rstrip("!"))
+        run = _bangs_ending(window.text)
         if run < (_BANGS_ALONE if run == window.end else _BANGS_AT_THE_LIMIT) or window.prompt.expected_copies("!"):
             return None
-        return Finding(Kind.FLOOD, window.end - run + 1, 1, True, "!", f"a 1-character unit repeated {run} times", 1)
+        return _bang_flood(window.end, run)
 
     def _short_unit(self) -> Finding:
         window = self.window
@@ -106,10 +108,31 @@ class Flood(Detector):
             return _SHORT_ANSWER
         line = last_line(before)
         if unit == "!":
-            return _BANGS_IN_CODE if window.in_code() and not has_letters(line) else _BANGS
+            return _BANGS if has_letters(line) else _BANGS_IN_A_BANNER
         # Equal bytes encode to a unit of one or four characters.
         if len(unit) in (1, 4) and _ENCODED.fullmatch(line[-_ENCODED_CHARS:] + unit):
             return _BASE64
+        if unit == "A" and line.endswith(('": "', '":"', "base64,")):
+            return _BASE64
         if is_drawn(unit):
             return _ARRAY if "," in unit else _DRAWING
-        return _ARRAY if window.prompt.asks.verse else _WORDS
+        unrolled = "\n" in unit and window.in_code()
+        return _ARRAY if unrolled or window.prompt.asks.verse else _WORDS
+
+
+def unended_bangs(window: Window, fresh: str) -> Finding | None:
+    """Judges a run of "!" between inspections, where `fresh` is the text that follows the window."""
+    if not window.text.endswith("!" * (_UNENDED_BANGS - len(fresh))):
+        return None
+    run = _bangs_ending(window.text + fresh)
+    if run < max(_UNENDED_BANGS, window.prompt.expected_copies("!") * MISCOUNT):
+        return None
+    return _bang_flood(window.end + len(fresh), run)
+
+
+def _bangs_ending(text: str) -> int:
+    return len(text) - len(text.rstrip("!"))
+
+
+def _bang_flood(end: int, run: int) -> Finding:
+    return Finding(Kind.FLOOD, end - run + 1, 1, True, "!", f"a 1-character unit repeated {run} times", 1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gateway.guard.detectors.base import Detector
 from gateway.guard.detectors.flood import MAX_UNIT
 from gateway.guard.prompt import MISCOUNT
-from gateway.guard.texture import is_drawn
+from gateway.guard.texture import is_data, is_drawn, is_record
 from gateway.guard.verdict import EXCERPT_CHARS, Finding, Kind
 from gateway.guard.window import Window
 
@@ -16,7 +16,7 @@ _WORDS = 640
 _VERSE = 2000
 _CELLS = 1500
 # Four copies of a paragraph make a loop, and nearly three of a page.
-_PARAGRAPH = 400
+_PARAGRAPH = 320
 _PAGE_REPEATS = 1.8
 # Correct grids hold dozens of equal rows.
 _ROWS = 100
@@ -61,10 +61,17 @@ class Loop(Detector):
         period = len(unit)
         expected = period * prompt.expected_copies(unit)
         drawn = is_drawn(unit) or len(set(unit)) <= 2 or _is_board(unit)
-        limit = _grid_limit(unit) if drawn else _VERSE if prompt.asks.verse else _WORDS
+        limit = _grid_limit(unit) if drawn else self._text_limit(unit)
         limit = max(limit, 3 * min(period, _PARAGRAPH), int(_PAGE_REPEATS * period))
         hold_from = math.inf if drawn else expected
         return _Run(onset, period, unit[:EXCERPT_CHARS], hold_from, limit + int(expected * MISCOUNT))
+
+    def _text_limit(self, unit: str) -> int:
+        window = self.window
+        if window.prompt.asks.verse:
+            return _VERSE
+        # Templates and unrolled code have equal lines.
+        return _CELLS if "\n" in unit and is_data(unit) and (is_record(unit) or window.in_code()) else _WORDS
 
 
 def _is_board(unit: str) -> bool:

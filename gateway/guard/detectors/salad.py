@@ -36,6 +36,7 @@ _CORRUPTED = _Sign(2, "corrupted characters")
 _MIXED = _Sign(2, "words pieced together from several scripts")
 _BABBLE = _Sign(1.5, "scraps of words among digits and spaces")
 _STUTTERED = _Sign(1, "one stuttered piece after another")
+_SYMBOLS = _Sign(_PLAUSIBLE, "a stream of symbols")
 _RUN_ON = _Sign(1, "words that never make a sentence")
 _FORMULA = _Sign(0.4, "a formula that never ends")
 
@@ -94,10 +95,16 @@ class Salad(Detector):
 
     def _breathlessness(self, block: str, recent: str) -> _Sign:
         """Weighs a block that no line break or punctuation divides."""
-        if "\n" in block or (not self._score and gibberish.BREAK.search(block)):
+        if "\n" in block:
+            return _SOUND
+        if gibberish.stammers(block):
+            return _UNCLEAR if self.window.prompt.asks.exhaustive else _RUN_ON._replace(weight=_PLAUSIBLE / 2)
+        if not self._score and gibberish.BREAK.search(block):
             return _SOUND
         if "\\n" not in block and gibberish.stutters(recent):
             return _STUTTERED
+        if gibberish.is_symbol_soup(block):
+            return _SYMBOLS
         scripts = scripts_of(block)
         letters = len(block) - scripts.count(" ")
         if breaks := len(gibberish.BREAK.findall(block)):
@@ -106,13 +113,14 @@ class Salad(Detector):
             return _SOUND
         if letters < len(block) * 0.05 and len(_OPERATOR.findall(block)) >= 4:
             return _FORMULA
-        encoded = block.isascii() and " " not in block and block.count("_") < 8
-        if encoded or letters < len(block) * 0.55 or scripts.count(UNPUNCTUATED) > letters / 2:
+        if gibberish.is_encoded(block) or letters < len(block) * 0.55 or scripts.count(UNPUNCTUATED) > letters / 2:
             return _UNCLEAR
         return _RUN_ON._replace(weight=self._run_on_weight(recent, spaced=CJK not in scripts))
 
     def _run_on_weight(self, recent: str, spaced: bool) -> float:
         window = self.window
+        if gibberish.is_notation(recent):
+            return _PLAUSIBLE / 2
         words = gibberish.words_of(recent)
         fluent = gibberish.short_word_share(words) > 0.3
         plausible = spaced and (fluent or window.in_code() or len(set(words)) <= 8)
