@@ -24,7 +24,7 @@ def test_real_refusals(engine):
     assert errors.from_event(event["error"]).cause is Cause.REJECTED
 
 
-@pytest.mark.parametrize("case", ["err_bad_top_p_responses_stream", "err_bad_schema_responses_stream"])
+@pytest.mark.parametrize("case", ["responses_bad_top_p_stream", "responses_bad_schema_stream"])
 def test_what_sglang_calls_a_server_error_but_is_the_clients_mistake(case):
     error = events_in(captured("sglang", case)[2])[-1]["response"]["error"]
     failure = errors.from_event(error)
