@@ -2,7 +2,7 @@
 
 import logging
 
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api import headers, keys
 from gateway.api.body import Upload
@@ -14,7 +14,7 @@ from gateway.relay import Request
 from gateway.state import Slot
 from gateway.telemetry import Trace
 from gateway.telemetry.logs import fields
-from gateway.wire import Call, Dialect, Json
+from gateway.wire import DIALECTS, Call, Dialect, Json
 from gateway.wire.call import parse_body
 
 _STORED_ELSEWHERE = (
@@ -25,13 +25,19 @@ _STORED_ELSEWHERE = (
 log = logging.getLogger(__name__)
 
 
-class Endpoint:
-    def __init__(self, service: Service, dialect: Dialect) -> None:
+class Endpoints:
+    """Takes the engines' routes before FastAPI's router, whose layers would wrap every write."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app = app
         self._service = service
-        self._dialect = dialect
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await _Exchange(self._service, self._dialect, scope, receive, send).run()
+        posted = scope["path"].removeprefix(scope.get("root_path", "")) if scope.get("method") == "POST" else ""
+        if dialect := DIALECTS.get(posted):
+            await _Exchange(self._service, dialect, scope, receive, send).run()
+        else:
+            await self._app(scope, receive, send)
 
 
 class _Exchange:

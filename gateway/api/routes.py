@@ -13,7 +13,7 @@ from starlette.types import Lifespan
 from gateway.api import headers, keys, ui
 from gateway.api.admin import admin_routes
 from gateway.api.cors import Cors
-from gateway.api.endpoint import Endpoint
+from gateway.api.endpoint import Endpoints
 from gateway.api.service import Service
 from gateway.failure import Cause, Failure, Refusal
 from gateway.fleet import status
@@ -22,10 +22,9 @@ from gateway.wire import DIALECTS, Json, errors
 
 def build_app(service: Service, lifespan: Lifespan[FastAPI]) -> FastAPI:
     app = FastAPI(title="llm-gateway", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    for path, dialect in DIALECTS.items():
-        app.router.add_route(path, Endpoint(service, dialect), methods=["POST"])  # type: ignore[arg-type]
     _add_own_routes(app, service)
     app.include_router(admin_routes(service))
+    app.add_middleware(Endpoints, service=service)
     app.add_middleware(Cors, service=service)
     for kind in (Refusal, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)

@@ -53,6 +53,7 @@ class _Server(uvicorn.Server):
 async def serving(gateway: Gateway, listener: socket.socket) -> AsyncIterator[None]:
     """Serve for the length of the block, and then drain."""
     gateway.service.exposed = not is_loopback(listener.getsockname()[0])
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it, under any event loop
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         # Closing a connection waits for its buffer to empty, which is never if the client has stopped reading.
         patience = max(2 * gateway.service.config.timeouts.stall, 600)

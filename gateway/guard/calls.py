@@ -76,6 +76,8 @@ class Calls:
                 call.finished = True
                 self.unfinished -= 1
                 self._record(call)
+            elif call.finished and not call.arguments.whole():
+                suspect = True  # whatever follows a whole document would spoil it
         return suspect or (self._loop is not None and self._loop.hold)
 
     def cut_short(self) -> Finding | None:

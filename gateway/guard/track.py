@@ -13,6 +13,7 @@ STRIDE = 32
 # At the token limit nothing more can clear held text, so this much progress is enough.
 WELL_ON_ITS_WAY = 0.5
 
+_TELLING_CHARS = 24
 _CONTEXT = 96
 _STUTTER_COPIES = 4
 
@@ -64,7 +65,8 @@ class Track:
 
     def cut_short(self) -> Finding | None:
         """The verdict on text that will get no chance to recover."""
-        if self.length == self._start:
+        # In a few characters the only thing that can be told is a flood of "!".
+        if self.length == self._start or (self.length < _TELLING_CHARS and not self._tail.endswith("!")):
             return None
         self._flush()
         self._window.cut = True

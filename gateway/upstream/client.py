@@ -44,13 +44,16 @@ class Client:
         self, server: Server, path: str, body: bytes | None, *, connect: float, headers: Headers = ()
     ) -> httpx.Response:
         """POST the body, or GET if there is none. The caller sets the deadline and closes the response."""
+        about_body = () if body is None else (_JSON, (b"content-length", b"%d" % len(body)))
+        # Given a stream, httpx takes the headers as they are, where it would otherwise rebuild them twice.
         request = httpx.Request(
             "GET" if body is None else "POST",
             server.url(path),
-            headers=server.headers if body is None else [*server.headers, _JSON, *headers],
-            content=body,
+            headers=[*server.headers, *about_body, *headers],
+            stream=httpx.ByteStream(body or b""),
             extensions={"timeout": {"connect": connect}, "sni_hostname": server.tls_name},
         )
+        request.read()
         return await self._http.send(request, stream=True)
 
     async def fetch(

@@ -70,6 +70,8 @@ class Flood(Detector):
         expected = period * window.prompt.expected_copies(unit)
         limit = self._limit(unit, before)
         hold = run > expected and limit < _ARRAY and not fits_a_drawing(unit, before)
+        # An answer that is one run from its start to the token limit is no drawing of anything.
+        hold |= window.cut and len(before) < _SHORT_ANSWER and not _may_be_cells(window)
         reason = f"a {period}-character unit repeated {run // period} times"
         return Finding(
             Kind.FLOOD, window.end - repeated, run / (limit + expected * MISCOUNT), hold, unit, reason, period
@@ -118,6 +120,11 @@ class Flood(Detector):
             return _ARRAY if "," in unit else _DRAWING
         unrolled = "\n" in unit and window.in_code()
         return _ARRAY if unrolled or window.prompt.asks.verse else _WORDS
+
+
+def _may_be_cells(window: Window) -> bool:
+    asks = window.prompt.asks
+    return bool(asks.largest_number or asks.copies or asks.exhaustive or window.prompt.contains(window.unit() * 2))
 
 
 def unended_bangs(window: Window, fresh: str) -> Finding | None:

@@ -55,6 +55,8 @@ class Salad(Detector):
         block = window.text[-self.stride :]
         if window.short_answer and window.cut and self._is_short_salad():
             return Finding(Kind.SALAD, 0, 1, True, window.text, "a short answer that is not language")
+        if len(block) < self.stride:
+            return None
         sign = self._weigh(block)
         if not self._score:
             # The block before may already hold the first of it.
