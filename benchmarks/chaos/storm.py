@@ -93,7 +93,8 @@ class Storm:
             "guard": {"mode": self._guard_mode},
             "retry": {"max_attempts": judge.MAX_ATTEMPTS},
             "timeouts": {"first_token": STALL_SECONDS, "stall": STALL_SECONDS, "heartbeat": 1},
-            "health": {"interval": 0.5, "cooldown": 0.002},
+            # Frequent probes would keep the whole connection pool alive, which would hide a leak.
+            "health": {"interval": 0.5 if shuffled else 5, "cooldown": 0.002},
         }
         self._path.write_text(json.dumps(config))
 

@@ -20,9 +20,9 @@ from gateway.upstream.client import (
     NETWORK_ERRORS,
     Client,
     Headers,
-    chunks_of,
     connection_failure,
     read_whole,
+    reader_of,
 )
 from gateway.upstream.reading import MALFORMED, Reading
 from gateway.upstream.server import Server
@@ -174,7 +174,8 @@ class Attempt:
         timeouts = call.settings.timeouts
         silence = timeouts.first_token if call.silence_expected else timeouts.stall
         clock, accept, is_over, outputs = time.monotonic, self._answer.accept, self._over.done, 0
-        async for chunk in chunks_of(response):
+        read = reader_of(response)
+        while chunk := await read():
             if reading.done or is_over():
                 continue
             released = reading.feed(dialect, chunk)

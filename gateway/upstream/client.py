@@ -2,14 +2,15 @@
 
 import errno
 import ssl
-from collections.abc import AsyncIterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from socket import gaierror
 from typing import cast
 
 import aiohttp
 import httpx
 from aiohttp.http import HttpProcessingError
-from httpx_aiohttp import AiohttpTransport
+from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport
 
 from gateway.failure import Cause, Failure, Refusal
 from gateway.upstream.server import Server
@@ -20,6 +21,7 @@ NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, HttpPr
 # Engines close idle connections after five seconds, and reusing one at that moment fails.
 _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=2)
 _OWN_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
+_READ = "llm_gateway.read"
 _JSON = (b"content-type", b"application/json")
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -30,11 +32,20 @@ class _NoCookies(httpx.Cookies):
         """A jar would grow with whatever a backend sends, and filling it is slow."""
 
 
+class _Transport(AiohttpTransport):
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        response = await super().handle_async_request(request)
+        # Iterating over the stream would pass each token through four more layers.
+        stream = cast(AiohttpResponseStream, response.stream)
+        response.extensions[_READ] = stream._aiohttp_response.content.readany
+        return response
+
+
 class Client:
     """The default transport is aiohttp's: httpx's own pool takes twice the CPU a token and three times a request."""
 
     def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        self._http = httpx.AsyncClient(transport=transport or AiohttpTransport(limits=_LIMITS), trust_env=False)
+        self._http = httpx.AsyncClient(transport=transport or _Transport(limits=_LIMITS), trust_env=False)
         self._http._cookies = _NoCookies()
 
     async def close(self) -> None:
@@ -71,14 +82,16 @@ class Client:
             return response.status_code
 
 
-def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
-    """The body as it arrives, without the decoding layers that would be paid for on every token."""
-    return cast(httpx.AsyncByteStream, response.stream)
+def reader_of(response: httpx.Response) -> Callable[[], Awaitable[bytes]]:
+    """A function that gives what has arrived of the body, and no bytes at its end."""
+    if _READ in response.extensions:
+        return cast(Callable[[], Awaitable[bytes]], response.extensions[_READ])
+    return partial(anext, (chunk async for chunk in cast(httpx.AsyncByteStream, response.stream) if chunk), b"")
 
 
 async def read_whole(response: httpx.Response, limit: int) -> bytes:
-    chunks, size = [], 0
-    async for chunk in chunks_of(response):
+    read, chunks, size = reader_of(response), [], 0
+    while chunk := await read():
         chunks.append(chunk)
         size += len(chunk)
         if size > limit:

@@ -101,18 +101,22 @@ class Reading:
     def _take(self, event: Event | Failure) -> Sequence[Event]:
         if isinstance(event, Failure):
             return self._fail(event)
-        if self._call.choices > 1 or not self.ids:
+        if not self.ids or self._call.choices > 1:
             self._note_id(event)
-        # A further choice shows that the finish which was waiting is not the last.
-        earlier = self._judge_closing() if self.closing and (event.has_output or event.finishes) else None
+        if event.finishes or self.closing:
+            return self._take_near_end(event)
         self.tally.add(event)
-        if self.closing or (event.finishes and self.tally.complete(self._call.choices)):
-            self.closing.append(event)
-            last = not self._call.dialect.counts_by_option or len(self.closing) >= MAX_CLOSING_EVENTS
-            released = self.close() if last else ()
-        else:
-            released = self._judge(event)
-        return [*earlier, *released] if earlier else released
+        return self._judge(event)
+
+    def _take_near_end(self, event: Event) -> Sequence[Event]:
+        # A further choice shows that the finish which was waiting is not the last.
+        earlier = self._judge_closing() if event.has_output or event.finishes else ()
+        self.tally.add(event)
+        if not (self.closing or (event.finishes and self.tally.complete(self._call.choices))):
+            return [*earlier, *self._judge(event)]
+        self.closing.append(event)
+        last = not self._call.dialect.counts_by_option or len(self.closing) >= MAX_CLOSING_EVENTS
+        return [*earlier, *self.close()] if last else earlier
 
     def _note_id(self, event: Event) -> None:
         found = event.data.get("response", event.data).get("id")
@@ -129,7 +133,7 @@ class Reading:
         deltas = self._without_echo(event.deltas) if self._echoes else event.deltas
         if self.transcript is not None and guard.trip is None and len(self.transcript) < MAX_TRANSCRIPT_DELTAS:
             self.transcript += map(replace, deltas)
-        ends = [self.tally.end(finish, event) for finish in event.finishes] if event.finishes else ()
+        ends = self.tally.ends(event) if event.finishes else ()
         released = guard.feed(event, deltas, ends)
         if guard.trip and self._enforcing:
             self._fail(Failure(Cause[guard.trip.kind.name], f"degenerated ({guard.trip.kind}: {guard.trip.reason})"))

@@ -97,7 +97,7 @@ class Streamed(Answer):
     def accept(self, events: Sequence[Event]) -> bytes:
         if (opening := self._opening) is not None:
             opening += events
-            if len(opening) < MAX_OPENING_EVENTS and not any(event.has_output for event in events):
+            if len(opening) < MAX_OPENING_EVENTS and not any(each.has_output for each in events):
                 return b""
             events, self._opening, self.shown = opening, None, True
         if len(events) == 1:

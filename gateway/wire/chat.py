@@ -8,7 +8,7 @@ from gateway.wire.answer import Joiner
 from gateway.wire.call import Call, conversation
 from gateway.wire.choice_stream import REASONING_KEYS
 from gateway.wire.choices import Choices, index_of
-from gateway.wire.events import Event, Json, Slot, text_in
+from gateway.wire.events import CONTENT, REASONING, Event, Json, Slot, text_in
 
 
 class Chat(Choices):
@@ -29,25 +29,27 @@ class Chat(Choices):
 
     def deltas(self, choice: Json) -> Sequence[Delta]:
         index, fields = index_of(choice), choice.get("delta") or {}
+        if len(fields) == 1 and (content := fields.get("content")) and type(content) is str:  # nearly every token
+            return (Delta(index, CONTENT, content),)
         deltas = []
         if reasoning := fields.get("reasoning") or fields.get("reasoning_content"):
-            deltas.append(Delta(index, Channel.REASONING, text_in(reasoning)))
+            deltas.append(Delta(index, REASONING, text_in(reasoning)))
         if content := fields.get("content"):
-            deltas.append(Delta(index, Channel.CONTENT, text_in(content)))
+            deltas.append(Delta(index, CONTENT, text_in(content)))
         for call in fields.get("tool_calls") or ():
             function = call.get("function") or {}
             arguments, name = text_in(function.get("arguments")), text_in(function.get("name"))
             deltas.append(Delta(index, Channel.TOOL_ARGUMENTS, arguments, index_of(call), name))
         if deltas or choice.get("finish_reason") or any(fields.values()):
             return deltas
-        return (Delta(index, Channel.CONTENT, ""),)
+        return (Delta(index, CONTENT, ""),)
 
     def slots(self, document: Json) -> Iterator[Slot]:
         for choice in document["choices"]:
             index, message = index_of(choice), choice["message"]
             if key := next(filter(message.get, REASONING_KEYS), None):
-                yield Slot(index, Channel.REASONING, message, key)
-            yield Slot(index, Channel.CONTENT, message, "content")
+                yield Slot(index, REASONING, message, key)
+            yield Slot(index, CONTENT, message, "content")
             for number, call in enumerate(message.get("tool_calls") or ()):
                 function = call.get("function") or {}
                 yield Slot(index, Channel.TOOL_ARGUMENTS, function, "arguments", number, text_in(function.get("name")))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gateway.failure import Cause, Failure, Refusal
-from gateway.guard import Channel, Trip
+from gateway.guard import Trip
 from gateway.wire.answer import Joiner, Streamed
 from gateway.wire.call import Call, whole_number
-from gateway.wire.events import Event, Json, data_frame
+from gateway.wire.events import CONTENT, REASONING, Event, Json, data_frame
 from gateway.wire.join import request_obstacle, split_at_boundary, swallow
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class ChoiceStream(Streamed):
         self._reasoning = bytearray()
         self._finished: set[int] = set()
         self._has_usage = False
+        self._has_reasoning = False
         self._has_tool_call = False
         self._has_garbage = False
         self._prompt_tokens: int | None = None
@@ -93,7 +94,7 @@ class ChoiceStream(Streamed):
         return body | self._reduced_limits()
 
     def abandon(self, trip: Trip | None, rejected: Event | None) -> bytes:
-        if trip and trip.leaked and trip.channel is Channel.CONTENT:
+        if trip and trip.leaked and trip.channel is CONTENT:
             self._has_garbage = True
         return super().abandon(trip, rejected)
 
@@ -129,36 +130,45 @@ class ChoiceStream(Streamed):
 
     def _render(self, event: Event) -> bytes:
         data = event.data
-        if self._envelope is None:
-            kept = {key: data[key] for key in ("id", "object", "created") if key in data}
-            self._envelope = kept | {"model": self.model}
-        if self._prompt_tokens is None and event.prompt_tokens is not None:
-            self._prompt_tokens = event.prompt_tokens - (self._earlier_tokens if self._continuing else 0)
-        if not self._record(event) or ("usage" in data and not self._fit_usage(event)):
-            return b""
-        self._dialect.present(event, self.call, self.model)
-        return event.raw + b"\n\n" if event.raw else data_frame(data)
-
-    def _record(self, event: Event) -> bool:
-        """Note what the client gets from this event. False if that is nothing."""
+        if self._prompt_tokens is None:
+            self._learn_from(event)
         if event.deltas:
             self.kept_tokens = self.kept_tokens + 1 if event.tokens is None else event.tokens
         if self._joined and not self._splice(event):
-            return False
+            return b""
+        self._record(event)
+        if data.get("usage"):
+            if data.get("choices") and not self._wants_running_usage:
+                event.drop_usage()
+            elif not self._fit_usage(event):
+                return b""
+        if self._has_reasoning or data.get("model") != self.model:  # nothing else is ever presented differently
+            self._dialect.present(event, self.call, self.model)
+        return event.raw + b"\n\n" if event.raw else data_frame(data)
+
+    def _learn_from(self, event: Event) -> None:
+        if self._envelope is None:
+            kept = {key: event.data[key] for key in ("id", "object", "created") if key in event.data}
+            self._envelope = kept | {"model": self.model}
+        if event.prompt_tokens is not None:
+            self._prompt_tokens = event.prompt_tokens - (self._earlier_tokens if self._continuing else 0)
+
+    def _record(self, event: Event) -> None:
+        """Note what the client gets from this event."""
         for delta in event.deltas:
             self._tokens = self._earlier_tokens + self.kept_tokens
-            if delta.channel is Channel.CONTENT:
+            if delta.channel is CONTENT:
                 self._content += delta.text.encode()
-                if not delta.text.strip():
+                if delta.text.isspace() or not delta.text:
                     continue
-            elif delta.channel is Channel.REASONING:
+            elif delta.channel is REASONING:
                 self._reasoning += delta.text.encode()
+                self._has_reasoning = True
             else:
                 self._has_tool_call = True
             self._solid_tokens = self._tokens
         for finish in event.finishes:
             self._finished.add(finish.choice)
-        return True
 
     def _splice(self, event: Event) -> bool:
         """Make a later attempt's event read as part of the first one's. False if nothing new is left in it."""
@@ -170,31 +180,23 @@ class ChoiceStream(Streamed):
         fields = choice.get("delta") or {}
         fields.pop("role", None)
         for delta in event.deltas:
-            if delta.channel is Channel.REASONING:
+            if delta.channel is REASONING:
                 if self._continuing:
                     raise Refusal(Cause.BAD_JOIN, "began to reason again when asked to carry on the answer")
                 fields.update({key: self._reasoning_break + delta.text for key in REASONING_KEYS if fields.get(key)})
                 self._reasoning_break = ""
-            elif delta.channel is Channel.CONTENT and self._overlap:
+            elif delta.channel is CONTENT and self._overlap:
                 self._overlap, delta.text = swallow(self._overlap, delta.text)
                 self._dialect.set_text(choice, delta.text)
         return event.has_output or bool(event.finishes) or any(fields.values())
 
     def _fit_usage(self, event: Event) -> bool:
-        """The gateway always asks for usage; the client gets what it asked for. False if nothing else is left."""
-        data = event.data
-        if not data["usage"]:
-            return True
-        final = not data.get("choices")
-        if not (self._wants_usage if final else self._wants_running_usage):
-            del data["usage"]
-            event.raw = None
-            return not final
-        self._has_usage = final
+        """The gateway always asks for usage; the client gets it only if it asked. False if it did not."""
+        self._has_usage = not event.data.get("choices")
         if self._joined:
             # The engine's details, such as cached tokens, describe another prompt than the client's.
-            data["usage"] = _usage(self._prompt_tokens or 0, self._earlier_tokens + (event.tokens or 0))
-        return True
+            event.data["usage"] = _usage(self._prompt_tokens or 0, self._earlier_tokens + (event.tokens or 0))
+        return self._wants_usage
 
 
 def _usage(prompt: int, completion: int) -> Json:

@@ -11,7 +11,7 @@ from gateway.wire import errors
 from gateway.wire.answer import Answer
 from gateway.wire.call import Call, whole_number
 from gateway.wire.collected import Assembly, Collected
-from gateway.wire.events import Event, Finish, Json, Slot, count_in
+from gateway.wire.events import Event, Finish, Json, Slot
 
 # With these, a reassembled stream would differ from the engine's own unstreamed answer.
 _NOT_STREAMABLE = frozenset(
@@ -63,8 +63,10 @@ class Dialect:
         return errors.openai_shape(failure)
 
     def _counted(self, event: Event, usage: Json | None) -> Event:
-        prompt, completion = self.usage_keys
-        event.prompt_tokens, event.tokens = count_in(usage, prompt), count_in(usage, completion)
+        if usage:
+            prompt, completion = usage.get(self.usage_keys[0]), usage.get(self.usage_keys[1])
+            event.prompt_tokens = prompt if type(prompt) is int and prompt >= 0 else None
+            event.tokens = completion if type(completion) is int and completion >= 0 else None
         return event
 
 

@@ -10,6 +10,9 @@ from gateway.guard import Channel, Delta
 
 Json = dict[str, Any]
 
+# Looking a member up on its enum is slow, and these are needed for every token.
+CONTENT, REASONING = Channel.CONTENT, Channel.REASONING
+
 
 class Finish(NamedTuple):
     choice: int
@@ -45,6 +48,14 @@ class Event:
             holder[key] = value
             self.raw = None
 
+    def drop_usage(self) -> None:
+        """Engines write it last, on every token, and cutting it off costs far less than serialising the rest."""
+        raw, self.raw = self.raw, None
+        # With no brace after its own, it can only be the last field of the outermost object.
+        if raw and (at := raw.rfind(b',"usage":{')) > 0 and raw.find(b"}", at) == len(raw) - 2:
+            self.raw = raw[:at] + b"}"
+        del self.data["usage"]
+
 
 class Slot(NamedTuple):
     """Where a piece of generated text sits in a whole answer."""
@@ -71,13 +82,8 @@ def text_in(value: object) -> str:
     return value
 
 
-def count_in(usage: Json | None, key: str) -> int | None:
-    count = usage.get(key) if usage else None
-    return count if isinstance(count, int) and count >= 0 else None
-
-
 def data_frame(data: Json) -> bytes:
-    return b"data: %b\n\n" % orjson.dumps(data)
+    return b"data: " + orjson.dumps(data) + b"\n\n"
 
 
 def named_frame(data: Json) -> bytes:

@@ -6,6 +6,9 @@ from gateway.failure import Cause, Refusal
 
 MAX_FRAME_BYTES = 16 * 2**20
 
+# Looking for a number in bytes takes a fraction of the time that looking for bytes does.
+_CR, _LF = b"\r\n"
+
 
 class Framer:
     """Cuts a byte stream into frames, without the blank line that ends each."""
@@ -17,7 +20,7 @@ class Framer:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> Sequence[bytes]:
-        if self._after_cr or b"\r" in chunk:
+        if self._after_cr or _CR in chunk:
             chunk = self._with_plain_line_ends(chunk)
         if partial := self._partial:
             # Only the new bytes are searched, or a long frame in small pieces would cost quadratic time.
@@ -29,6 +32,8 @@ class Framer:
                 return ()
             chunk = bytes(partial)
             partial.clear()
+        elif chunk.find(_LF) == len(chunk) - 2 > 0 and chunk[-1] == _LF:  # the usual read: one frame of one line
+            return (chunk[:-2],)
         frames = chunk.split(b"\n\n")
         if rest := frames.pop():
             partial += rest
@@ -44,6 +49,6 @@ class Framer:
 
 def payload_of(frame: bytes) -> bytes:
     """The frame's data, which is empty for a comment."""
-    if frame.startswith(b"data: ") and b"\n" not in frame:
+    if frame.startswith(b"data: ") and _LF not in frame:
         return frame[6:]
     return b"\n".join(line[5:].removeprefix(b" ") for line in frame.split(b"\n") if line.startswith(b"data:"))
