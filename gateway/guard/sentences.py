@@ -11,8 +11,12 @@ from gateway.guard.texture import density
 MAX_SENTENCE_CHARS = 512
 _NESTED_ITEMS = 8
 
-# A line ends at a line break, at one escaped inside a JSON string, or with such a string.
-_BOUNDARY = re.compile(r'(\n\s*|(?:\\n)+|"[,}\]]+ ?(?=["{\[]))|[.!?](?<![\d.]\.) |[。！？।؟][」”]?(?![」”\n])')
+# A line ends at a line break, at one escaped inside a JSON string, or with such a string. Starting with one set of
+# characters lets the search skip ahead, which is several times as fast.
+_BOUNDARY = re.compile(
+    r'[\n\\".!?。！？।؟](?:((?<=\n)\s*|(?<=\\)n(?:\\n)*|(?<=")[,}\]]+ ?(?=["{\[]))'
+    r"|(?<=[.!?])(?<![\d.]\.) |(?<=[。！？।؟])[」”]?(?![」”\n]))"
+)
 _NUMBERING = re.compile(r"[\W_]{0,8}([^\W\d]{1,12} ?)?(\d{1,5})[.):：、](?!\d)[\W_]{0,4}")
 
 
