@@ -39,6 +39,7 @@ class Reading:
         self.transcript: list[Delta] | None = [] if keep_transcript else None
         self.ids: set[str] = set()
         """The engine's ids for this answer. SGLang has one for each choice."""
+        self._wants_ids = True
         self._call = call
         self._guard: Guard[Event] | None = Guard(call.prompt, rules, shown) if rules else None
         self._enforcing = bool(rules and rules.hold)
@@ -62,8 +63,15 @@ class Reading:
                 payload = payload_of(frame)
                 if payload == b"[DONE]":
                     released += self.close()
-                elif payload and (event := dialect.decode(frame, orjson.loads(payload))):
-                    released += self._take(event)
+                elif not payload or (event := dialect.decode(frame, orjson.loads(payload))) is None:
+                    continue
+                elif isinstance(event, Failure):
+                    self._fail(event)
+                elif event.finishes or self.closing:
+                    released += self._take_near_end(event)
+                else:
+                    self.tally.add(event)
+                    released += self._judge(event)
                 if self.done:
                     break
         except Refusal as refusal:
@@ -98,16 +106,6 @@ class Reading:
         self.done = True
         return self._judge_closing()
 
-    def _take(self, event: Event | Failure) -> Sequence[Event]:
-        if isinstance(event, Failure):
-            return self._fail(event)
-        if not self.ids or self._call.choices > 1:
-            self._note_id(event)
-        if event.finishes or self.closing:
-            return self._take_near_end(event)
-        self.tally.add(event)
-        return self._judge(event)
-
     def _take_near_end(self, event: Event) -> Sequence[Event]:
         # A further choice shows that the finish which was waiting is not the last.
         earlier = self._judge_closing() if event.has_output or event.finishes else ()
@@ -122,12 +120,15 @@ class Reading:
         found = event.data.get("response", event.data).get("id")
         if isinstance(found, str) and 0 < len(found) <= 128 and len(self.ids) < MAX_IDS:
             self.ids.add(found)
+            self._wants_ids = self._call.choices > 1
 
     def _judge_closing(self) -> list[Event]:
         closing, self.closing = self.closing, []
         return [released for event in closing for released in self._judge(event)]
 
     def _judge(self, event: Event) -> Sequence[Event]:
+        if self._wants_ids:
+            self._note_id(event)
         if (guard := self._guard) is None:
             return (event,)
         deltas = self._without_echo(event.deltas) if self._echoes else event.deltas

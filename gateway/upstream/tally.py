@@ -66,5 +66,5 @@ class Tally:
 
 def _check_index(choice: int) -> None:
     """The backend chooses the indexes, so it must not be able to grow the tables without bound."""
-    if not 0 <= choice < MAX_CHOICES:
+    if not (isinstance(choice, int) and 0 <= choice < MAX_CHOICES):
         raise Refusal(Cause.BAD_RESPONSE, "sent a choice with an impossible index")

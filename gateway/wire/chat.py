@@ -28,7 +28,7 @@ class Chat(Choices):
         return conversation(None, body.get("messages"))
 
     def deltas(self, choice: Json) -> Sequence[Delta]:
-        index, fields = index_of(choice), choice.get("delta") or {}
+        index, fields = choice.get("index") or 0, choice.get("delta") or {}
         if len(fields) == 1 and (content := fields.get("content")) and type(content) is str:  # nearly every token
             return (Delta(index, CONTENT, content),)
         deltas = []
