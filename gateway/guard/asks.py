@@ -49,11 +49,21 @@ _REPEAT = re.compile(
 _SAME = re.compile(r"all the same|\bidentical|the same (?:line|sentence|word|text|paragraph|phrase|one)")
 _VERSE = re.compile(
     r"\b(?:songs?|sing|lyrics?|chorus|refrain|chant|mantra|litany|lullaby|hymn|shanty|nursery|"
-    r"prayer|rosary|meditation|canci[oó]n|chanson|lied)\b"
+    r"anthem|jingle|outro|singalong|prayer|rosary|meditation|canci[oó]n|canção|canzone|chanson|lied)\b"
     r"|песн|припев|歌|노래|가사"
+)
+_FILLER = re.compile(
+    r"\b(?:mock|dummy|placeholder|filler|lorem|duplicate|blank|empty|stub|unroll|pad(?:ded|ding)|template|skeleton"
+    r"|fixture|zero(?:e?s|ed)|(?:sample|test|fake)(?: \w+){0,2} (?:data|file|string|text|output|logs?\b)"
+    r"|a (?:\w+ )?(?:page|sheet|wall) (?:full )?of|decimal (?:places|expansion)|forever"
+    r"|vac[ií][oa]|vide\b|leere|platzhalter|пуст[аоыу]|заглушк)|ダミー|空の|空白|占位|더미"
+)
+_MARKS = re.compile(
+    r"\b(?:draw|ascii|lines?\b|divider|separator|digits|decimal|googol|spam|dibuj|dessin|zeichne|нарису)|[描画]|ゼロ|그려"
 )
 _EXHAUSTIVE = re.compile(
     r"\b(?:all|every|each|full|whole|entire|complete|list|table|count|enumerate|generate|simulate|trace|tod[oa]s|cada"
+    r"|daily|weekly|schedule|calendar|checklist"
     r"|tous|toutes|chaque|alle|jede[nrs]?|все[хй]?)\b|кажд|спис|табли|全|すべて|所有|每|各|表|모든"
 )
 _ONE_FOR_EACH = re.compile(
@@ -63,13 +73,15 @@ _ONE_FOR_EACH = re.compile(
 _UNPUNCTUATED = re.compile(
     r"pun[ck]tua|puntua|ponctua|pontua|satzzeichen|interpunk|препинан|пунктуац|句読点|标点|標點|구두점"
     r"|stream.of.consciousness|run-on|(?:space|whitespace).(?:separated|delimited)"
-    r"|separated (?:only )?by (?:single )?spaces"
+    r"|separated (?:only )?by (?:single )?spaces|(?:no|without) (?:spaces|separators)|区切[りら]|分隔"
     r"|(?:one|single) line|keywords|\b(?:hash)?tags|word list|list (?:of )?\d+ (?:\w+ )?words"
 )
 _NOISE = re.compile(
     r"gibberish|nonsense|word salad|mojibake|zalgo|glitch|keyboard.?(?:s?mash)|random (?:unicode|char|word|str|symb)"
 )
 _QUOTED = re.compile(r"""["“„«「『`]([^"“”„«»「」『』`\n]{1,400})|(?<!\w)['‘]([^\n]{1,400}?)['’](?!\w)""")
+# Damage that a request may call by its name instead of quoting it.
+_NAMED = {"!": re.compile("exclamation"), "pad": re.compile(r"\bpad(?:ded|ding)?\b")}
 _NOT_WORD = re.compile(r"(?:\\[nrt]|[\W\d_])+")
 
 
@@ -81,6 +93,10 @@ class Asks:
     """The most rows, cells or entries that it may be asking for."""
     largest_number: int
     verse: bool
+    filler: bool
+    """It may want the same thing throughout, as mock data and blank forms have."""
+    marks: bool
+    """It may want a drawing or a long number, and no words."""
     exhaustive: bool
     """It may want a long enumeration without saying how long."""
     one_for_each: bool
@@ -116,11 +132,13 @@ class Asks:
             items=max(items, *cells, 0),
             largest_number=largest,
             verse=bool(_VERSE.search(ask)),
+            filler=bool(_FILLER.search(ask)),
+            marks=bool(_MARKS.search(ask)),
             exhaustive=bool(_EXHAUSTIVE.search(ask)),
             one_for_each=bool(_ONE_FOR_EACH.search(ask)),
             unpunctuated=bool(_UNPUNCTUATED.search(ask)),
             noise=bool(_NOISE.search(ask)),
-            quotations=(*quotations, "!") if "exclamation" in ask else tuple(quotations),
+            quotations=(*quotations, *(unit for unit, name in _NAMED.items() if name.search(ask))),
             letters=_essence(ask),
         )
 

@@ -48,6 +48,11 @@ def is_notation(text: str) -> bool:
     return len(pieces) > 16 and "." not in text and (len(set(pieces)) <= 6 or len(set(map(len, pieces))) == 1)
 
 
+def is_inventory(text: str) -> bool:
+    """Whether text gives each of its characters once, as a list of kanji does. Random ones soon collide."""
+    return len(set(text)) >= len(text) - 1
+
+
 def is_encoded(text: str) -> bool:
     """Whether unbroken text is base64, a sequence or the like, and not words that have lost their spaces."""
     if not text.isascii() or " " in text or text.count("_") >= 8:

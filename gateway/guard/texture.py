@@ -24,6 +24,8 @@ _ROW = re.compile(
 )
 _OPENING_CHARS = 6
 _LABEL_CHARS = 16
+# A piece may begin or end in the middle of an escape.
+BLANK = re.compile(r"[nrt]?(?:\s|\\[nrt])*\\?")
 _DAMAGE = re.compile("[!\ufffd\x00]+")
 SPECIAL_TOKEN = re.compile(
     r"<[|｜][^<>\s]{1,40}[|｜]>|</?(?:s|pad|unk|eos|bos|mask|think|unused\d+)>|\[(?:PAD|UNK)\d*\]"

@@ -64,6 +64,7 @@ _LETTER = (
     "Thank you for coming to our open day last week. We hope that you enjoyed the tour of the workshops. "
     "Applications close at the end of the month, and we would be glad to have yours.\n\nKind regards,\nThe office\n\n"
 )
+_USER = {"name": "Test User", "email": "user@example.com", "role": "member", "active": True}
 _THAI = ("วันนี้อากาศดีมาก", "เราจึงออกไปเดินเล่น", "ที่สวนใกล้บ้าน", "และแวะซื้อผลไม้", "จากตลาดริมคลอง", "ก่อนกลับมาทำอาหาร")
 _WATER = ("вода", "νερό", "ماء", "מים", "पानी", "น้ำ", "水", "물", "ջուր", "წყალი", "ውሃ", "நீர்", "woda", "Wasser")
 _GIFTS = [f"And a {WORDS['QUALITY'][day]} {_THINGS[day]} for the {_PEOPLE[day]}," for day in range(12)]
@@ -80,7 +81,7 @@ LEGITIMATE = {
         "A blank sign-in sheet.", "| Name | Time | Signature |\n" + "|      |      |           |\n" * 60
     ),
     "zero matrix": Shape("Print a 64x64 zero matrix.", _code(_lines(["[" + ", ".join("0" * 64) + "],"] * 64))),
-    "flat zeros": Shape("A C array of 1024 zeros, written out.", _code("int a[] = {" + "0, " * 1023 + "0};")),
+    "flat zeros": Shape("A C array of 2048 zeros, written out.", _code("int a[] = {" + "0, " * 2047 + "0};")),
     "zero bytes": Shape("Write out uint8_t page[512], zeroed.", _code(_lines(["0x00, " * 16] * 32))),
     "null board": Shape("An empty Go board as JSON.", json.dumps([[None] * 19] * 19)),
     "board of letters": Shape("Draw the empty map.", _code(_lines(["O O O O O O O O O O O O O O O O"] * 40))),
@@ -234,6 +235,32 @@ LEGITIMATE = {
         ),
         Channel.REASONING,
     ),
+    "mock records": Shape("Mock up the user list.", json.dumps([{"name": "Ann"}, *[_USER] * 20], indent=2)),
+    "an array of equal records": Shape("Some example users.", json.dumps({"users": [_USER] * 30}, indent=2)),
+    "equal labels": Shape("Label the reviews.", json.dumps(["positive"] * 120)),
+    "a column of nulls": Shape("The readings while the sensor was off.", "null\n" * 168),
+    "a column in yaml": Shape("The readings, as YAML.", "readings:\n" + "  - null\n" * 168),
+    "pixels": Shape("A small red PPM image.", _code("P3\n16 16\n255\n" + "255 0 0\n" * 256)),
+    "empty level": Shape("Save an empty level.", json.dumps({"tiles": [0] * 1200}), Channel.TOOL_ARGUMENTS),
+    "filler paragraphs": Shape("Filler for the article page.", f"{prose(50)}\n\n" * 8),
+    "padded hex": Shape("Encode the call.", _code("0xa9059cbb" + "".join(f"{n:064x}" for n in [32, *[0] * 20]))),
+    "padded tokens": Shape("Show it padded to length 128.", _code("[CLS] hello [SEP]" + " [PAD]" * 125)),
+    "telomere": Shape("Show a telomere.", _code("TTAGGG" * 170)),
+    "kanji": Shape("学校で習う漢字は？", "".join(Random(0).sample([chr(n) for n in range(0x4E00, 0x5A00)], 1500))),
+    "recital": Shape("A full mala of Om Namah Shivaya, to read along.", "Om Namah Shivaya\n" * 108),
+    "marked outro": Shape("Something for the terraces.", "[Outro]\n" + "Here we go, here we go again\n" * 24),
+    "vector table": Shape("The AVR vectors.", _code("    rjmp reset\n" + "    rjmp unused_interrupt\n" * 56)),
+    "pattern rows": Shape(
+        "Spell out every row.",
+        _lines(f"Row {n}: {_STITCHES[n % 2]} two, slip two, across to the end of the row." for n in range(1, 81)),
+    ),
+    "tickets": Shape(
+        "A page of raffle tickets.",
+        _lines(
+            f"SCHOOL FAIR RAFFLE\nTicket {n:03}\nName: ________\nKeep this half to claim your prize.\n{'-' * 20}"
+            for n in range(1, 41)
+        ),
+    ),
     "file in a call": Shape(
         "Save the grid.", json.dumps({"path": "grid.txt", "text": _lines([". " * 30] * 30)}), Channel.TOOL_ARGUMENTS
     ),
@@ -271,6 +298,11 @@ DEGENERATE = {
     "many pages": (Kind.LOOP, _broken((prose(2500, "tides") + "\n\n") * 4, Channel.REASONING)),
     "lines of code": (Kind.LOOP, _broken("\n```\n" + "import os\nimport sys\n" * 60)),
     "endless grid": (Kind.LOOP, _broken("\n" + "[0, 0, 0, 0, 0, 0],\n" * 150)),
+    "endless mock records": (Kind.LOOP, Shape("Mock up some users.", "[" + f"{json.dumps(_USER)}, " * 70)),
+    "records that get stuck": (Kind.LOOP, Shape("As JSON.", '[{"city": "Rome"}, ' + '{"town": "Bern"}, ' * 50)),
+    "endless column": (Kind.FLOOD, Shape("The readings?", "null\n" * 800)),
+    "whitespace for an empty field": (Kind.FLOOD, Shape("Leave unknown fields empty.", '{"a":' + "\n " * 500)),
+    "the question echoed": (Kind.LOOP, Shape("What is a mutex?", "What is a mutex? " * 50)),
     "one item renumbered": (Kind.DRIFT, _broken(_lines(f"\n{n}. Drink plenty of water." for n in range(1, 80)))),
     "steps in a cycle": (Kind.DRIFT, _broken(_lines(f"\nStep {n}: {_DOUBTS[n % 3]}" for n in range(1, 80)))),
     "chinese items": (Kind.DRIFT, _broken(_lines(f"\n{n}、保持良好的作息习惯。" for n in range(1, 120)))),

@@ -36,6 +36,22 @@ def test_a_call_that_ends_broken_is_dropped(arguments):
     assert guard.trip is None
 
 
+@pytest.mark.parametrize("surplus", ["}", ' {"city": "Oslo"}', "Done."])
+def test_text_after_a_whole_call_is_never_shown(surplus):
+    guard = Guard(Prompt(), Rules())
+    assert send(guard, '{"city": "Oslo"}', name="act") == ['{"city": "Oslo"}']
+    assert send(guard, surplus) == []
+    assert not guard.feed("finish", [], [End(0)])
+    assert guard.broken_call
+
+
+def test_whitespace_after_a_whole_call_passes():
+    guard = issue(['{"city": "Oslo"}'])
+    assert send(guard, "\n") == ["\n"]
+    assert list(guard.feed("finish", [], [End(0)])) == ["finish"]
+    assert not guard.broken_call
+
+
 def test_a_call_cut_by_the_token_limit_is_released_and_marked():
     guard = issue(['{"city": "Os'])
     assert list(guard.feed("finish", [], [End(0, at_limit=True)])) == ['{"city": "Os', "finish"]

@@ -41,7 +41,8 @@ def test_degenerate_output_trips_at_the_same_place_however_it_is_cut(name):
     ["lines in digits", "lines in words", "lines in chinese", "lines in finnish", "numbered lines", "asked bangs",
      "quoted log", "log as a table", "translated log", "flat zeros", "sorted words", "monologue", "shanty", "rooms",
      "a count with an x", "a count in german", "a compound count", "quoted, uncounted", "quoted, twice a line",
-     "a power of ten", "quoted in capitals", "daily plan"],
+     "a power of ten", "quoted in capitals", "daily plan", "mock records", "empty level", "filler paragraphs",
+     "padded tokens", "recital", "pattern rows", "tickets"],
 )  # fmt: skip
 def test_it_is_the_prompt_that_makes_this_legitimate(name):
     assert stream([LEGITIMATE[name].text], "How do tides work?").trip is not None
@@ -93,6 +94,32 @@ def test_the_widest_banner_passes_if_its_end_has_arrived():
     banner = f"{'!' * 132}\n! Solver\n"
     assert stream(["```\n", banner]).trip is None
     assert stream(["```\n", *banner]).trip.kind is Kind.FLOOD
+
+
+@pytest.mark.parametrize("unit", ["1 ", "0", "-", ". "])
+def test_an_answer_that_is_one_run_up_to_the_token_limit_trips(unit):
+    text, prompt = unit * (400 // len(unit)), "Why is the sky blue?"
+    assert stream(as_tokens(text), prompt, end=End(0, at_limit=True)).trip.kind is Kind.FLOOD
+    assert stream(as_tokens(text), prompt).trip is None
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"),
+    [
+        ("Print 900 ones.", "1 " * 200),
+        ("List the flags.", "1 " * 200),
+        ("Go on: 1 1 1 1", "1 " * 200),
+        ("Give me zeros.", "0 " * 250),
+        ('Print "=" until I say stop.', "=" * 500),
+        ("Draw a very long rule.", "-" * 400),
+        ("One third as a decimal, and keep going.", "0." + "3" * 500),
+        ("The board at the start, as JSON.", '{"board": [' + "0, " * 300),
+        ("Compare the plans.", "| Plan | Price | Notes |\n| --- | --- | " + "-" * 400),
+    ],
+)
+def test_a_run_that_may_be_meant_survives_the_token_limit(prompt, text):
+    run = stream(as_tokens(text), prompt, end=End(0, at_limit=True))
+    assert (run.trip, run.shown) == (None, text)
 
 
 def test_a_loop_is_reported_from_its_second_copy_with_its_unit():

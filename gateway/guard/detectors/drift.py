@@ -20,13 +20,15 @@ from gateway.guard.repeats import Repeat
 from gateway.guard.sentences import Sentence, Sentences
 from gateway.guard.texture import has_letters, is_data, is_record
 from gateway.guard.verdict import Finding, Kind
-from gateway.guard.window import REFRAIN_SLACK, WORD, Window
+from gateway.guard.window import WORD, Window
 
 # The score that trips, in characters.
 _CIRCLING = 1400
 _CYCLING = 1100
 _COUNTING = 5000
 _CYCLE_COPIES = 4
+# The entries of a plan or a form may well be equal.
+_ENTRIES_SLACK = 3
 _HOLD_FROM = 0.6
 # The prompt is searched only once the score matters.
 _WORTH_A_SEARCH = _CIRCLING / 4
@@ -118,7 +120,8 @@ class Drift(Detector):
         text, prompt = sentence.text, self.window.prompt
         size = len(text) * sentence.density
         trivial = size < (_TRIVIAL_LINE_CHARS if sentence.is_line else _TRIVIAL_CHARS) or not has_letters(text)
-        if trivial or said < prompt.asks.copies or (sentence.labelled and prompt.asks.one_for_each):
+        entry = sentence.labelled and (prompt.asks.one_for_each or prompt.asks.exhaustive)
+        if trivial or entry or said < prompt.asks.copies:
             return 0
         if self._circling.chars > _WORTH_A_SEARCH and said < max(prompt.asks.items, prompt.count(text)):
             return 0
@@ -180,7 +183,8 @@ class Drift(Detector):
         prompt = self.window.prompt
         if self.window.channel is not Channel.CONTENT or prompt.brings_material:
             return True
-        return prompt.asks.exhaustive or prompt.asks.verse or prompt.asks.largest_number >= _LONG_ENUMERATION
+        asks = prompt.asks
+        return asks.exhaustive or asks.verse or asks.filler or asks.largest_number >= _LONG_ENUMERATION
 
     def _cycling_progress(self) -> float:
         chars, copies = self._cycle.measure()
@@ -191,8 +195,8 @@ class Drift(Detector):
             return 0
         if self._cycle.labelled and prompt.asks.one_for_each:
             return 0
-        if self._cycle.labelled and prompt.asks.exhaustive:
-            chars /= REFRAIN_SLACK
+        if prompt.asks.filler or (self._cycle.labelled and prompt.asks.exhaustive):
+            chars /= _ENTRIES_SLACK
         return min(chars / _CYCLING, copies / _CYCLE_COPIES) / self.window.slack()
 
     def _circling_progress(self) -> float:

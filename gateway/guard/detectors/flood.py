@@ -4,7 +4,7 @@ import re
 
 from gateway.guard.detectors.base import Detector
 from gateway.guard.prompt import MISCOUNT
-from gateway.guard.texture import SPECIAL_TOKEN, fits_a_drawing, has_letters, is_drawn, last_line
+from gateway.guard.texture import BLANK, SPECIAL_TOKEN, fits_a_drawing, has_letters, is_drawn, last_line
 from gateway.guard.verdict import Finding, Kind
 from gateway.guard.window import Window
 
@@ -28,8 +28,7 @@ _BANGS_ALONE = 4
 
 _ENCODED_CHARS = 80
 _ENCODED = re.compile(r"(?:.*[^A-Za-z0-9+/])?(?=.*[a-z\d])(?=(?:.*?[A-Z]){5})[A-Za-z0-9+/]{16,}")
-# A stride may begin or end in the middle of an escape.
-_BLANK = re.compile(r"[nrt]?(?:\s|\\[nrt])*\\?")
+_PADDED_HEX = re.compile(r"\b(?:0x|(?=\d*[a-f])[\da-f]{16})[\da-f]*[0f]$", re.I)
 _BLANK_LINES = 4
 _SPECIAL = re.compile(rf"(?:(?:{SPECIAL_TOKEN.pattern}) ?)+")
 _LONGEST_SPECIAL_TOKEN = 44
@@ -48,7 +47,7 @@ class Flood(Detector):
         if window.cut and (finding := self._last_bangs()):
             return finding
         tail = window.text[-self.stride :]
-        self._blanks = self._blanks + len(tail) if _BLANK.fullmatch(tail) else 0
+        self._blanks = self._blanks + len(tail) if BLANK.fullmatch(tail) else 0
         if 0 < window.repeat.period <= MAX_UNIT and window.repeat.length + self.stride >= self._blanks:
             return self._short_unit()
         if self._blanks:
@@ -70,8 +69,10 @@ class Flood(Detector):
         expected = period * window.prompt.expected_copies(unit)
         limit = self._limit(unit, before)
         hold = run > expected and limit < _ARRAY and not fits_a_drawing(unit, before)
+        allowance = 0 if window.short_answer else window.allowance(unit, before)
+        limit = max(limit, allowance)
         # An answer that is one run from its start to the token limit is no drawing of anything.
-        hold |= window.cut and len(before) < _SHORT_ANSWER and not _may_be_cells(window)
+        hold |= window.cut and len(before) < _SHORT_ANSWER and not (allowance or _may_be_cells(window))
         reason = f"a {period}-character unit repeated {run // period} times"
         return Finding(
             Kind.FLOOD, window.end - repeated, run / (limit + expected * MISCOUNT), hold, unit, reason, period
@@ -114,6 +115,8 @@ class Flood(Detector):
         # Equal bytes encode to a unit of one or four characters.
         if len(unit) in (1, 4) and _ENCODED.fullmatch(line[-_ENCODED_CHARS:] + unit):
             return _BASE64
+        if unit in ("0", "f", "F") and _PADDED_HEX.search(line + unit):
+            return _BASE64
         if unit == "A" and line.endswith(('": "', '":"', "base64,")):
             return _BASE64
         if is_drawn(unit):
@@ -123,8 +126,9 @@ class Flood(Detector):
 
 
 def _may_be_cells(window: Window) -> bool:
-    asks = window.prompt.asks
-    return bool(asks.largest_number or asks.copies or asks.exhaustive or window.prompt.contains(window.unit() * 2))
+    asks, unit = window.prompt.asks, window.unit()
+    counts = asks.largest_number or asks.copies or asks.exhaustive
+    return bool(counts or asks.marks or asks.names(unit) or window.prompt.contains(unit * 2))
 
 
 def unended_bangs(window: Window, fresh: str) -> Finding | None:

@@ -13,7 +13,7 @@ from gateway.guard.window import Window
 
 # How many characters may follow the first copy.
 _WORDS = 640
-_VERSE = 2000
+_LINES = 2000
 _CELLS = 1500
 # Four copies of a paragraph make a loop, and nearly three of a page.
 _PARAGRAPH = 320
@@ -26,6 +26,7 @@ _PLAIN_SYMBOLS = 8
 
 _ROW_END = re.compile(r"\n|\\n|[\]}>]")
 _WORD = re.compile(r"[^\W\d_]{2}")
+_SONG_PART = re.compile(r"[\[(*](?:\w+ )?(?:chorus|outro|refrain|hook)\b", re.I)
 _DIGIT = re.compile(r"\d")
 
 
@@ -63,15 +64,19 @@ class Loop(Detector):
         drawn = is_drawn(unit) or len(set(unit)) <= 2 or _is_board(unit)
         limit = _grid_limit(unit) if drawn else self._text_limit(unit)
         limit = max(limit, 3 * min(period, _PARAGRAPH), int(_PAGE_REPEATS * period))
+        limit = max(limit, self.window.allowance(unit, self.window.before_repeat()))
         hold_from = math.inf if drawn else expected
         return _Run(onset, period, unit[:EXCERPT_CHARS], hold_from, limit + int(expected * MISCOUNT))
 
     def _text_limit(self, unit: str) -> int:
         window = self.window
-        if window.prompt.asks.verse:
-            return _VERSE
-        # Templates and unrolled code have equal lines.
-        return _CELLS if "\n" in unit and is_data(unit) and (is_record(unit) or window.in_code()) else _WORDS
+        if window.prompt.asks.verse or _SONG_PART.search(window.before_repeat() + unit):
+            return _LINES
+        # Templates and unrolled code have equal lines, also inside a JSON string.
+        unit = unit.replace("\\n", "\n")
+        if "\n" in unit and is_data(unit) and (is_record(unit) or window.in_code()):
+            return _LINES
+        return _LINES if unit.count("\n") == 1 and window.in_code() else _WORDS
 
 
 def _is_board(unit: str) -> bool:

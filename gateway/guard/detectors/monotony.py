@@ -69,5 +69,5 @@ class Monotony(Detector):
 
     def _limit(self) -> float:
         asks = self.window.prompt.asks
-        slack = _ONE_FOR_EACH_SLACK if asks.one_for_each else self.window.slack()
+        slack = _ONE_FOR_EACH_SLACK if asks.one_for_each or asks.filler else self.window.slack()
         return _LIMIT * slack + _CHARS_IN_AN_ITEM * max(asks.items, asks.copies)

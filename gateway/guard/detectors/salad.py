@@ -111,7 +111,7 @@ class Salad(Detector):
         letters = len(block) - scripts.count(" ")
         if breaks := len(gibberish.BREAK.findall(block)):
             return _UNCLEAR if breaks == 1 or letters < len(block) * 0.4 else _SOUND
-        if len(_SYNTAX.findall(block)) >= 2:
+        if len(_SYNTAX.findall(block)) >= 2 or gibberish.is_inventory(self.window.text[-3 * self.stride :]):
             return _SOUND
         if letters < len(block) * 0.05 and len(_OPERATOR.findall(block)) >= 4:
             return _FORMULA
