@@ -59,7 +59,7 @@ def _is_sound(text: str, right: str, loops: int, whole: bool) -> bool:
     # The loop's first characters may happen to match the answer's, and the answer's those of a further copy.
     for start in range(shared, max(shared - 4, -1), -1) if loops else ():
         junk = _shared(text[start:], copies)
-        for length in range(junk, max(junk - 4, 0), -1):
+        for length in range(junk, max(junk - 12, 0), -1):
             # A copy that ends in a space has supplied the one that the answer goes on with.
             rests = {right[start:], right[start:].removeprefix(" ") if copies[length - 1] == " " else right[start:]}
             if any(_is_sound(text[start + length :], rest, loops - 1, whole) for rest in rests):

@@ -117,12 +117,14 @@ class Storm:
                 self.report.upsets[upset.__name__.strip("_")] += 1
 
     async def _kill(self, engine):
-        try:
-            await engine.stop()
+        def note_victims():
             # An answer that was finished may still have been lost on its way.
-            self._killed |= {
-                record for records in self._attempts.values() for record in records if record in engine.requests
-            }
+            self._killed |= {each for records in self._attempts.values() for each in records if each in engine.requests}
+
+        try:
+            note_victims()
+            await engine.stop()
+            note_victims()
             await asyncio.sleep(0.2)
         finally:
             await engine.start()

@@ -43,7 +43,7 @@ class Blame:
             backend.timed_out = True
         elif failure.cause is Cause.UNREACHABLE:
             self._roster.reach_changed(backend, backend.unreachable(failure.message, time.time()))
-        elif failure.cause in (Cause.MISCONFIGURED, Cause.LOST):
+        elif failure.cause in (Cause.MISCONFIGURED, Cause.LOST, Cause.BAD_RESPONSE):
             monitor.alarm.set()
         if failure.has(Trait.CANARY) and enforced:
             replica.suspected = True

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from gateway.simulator.answers import seed_of
 from gateway.simulator.prose import compose, opener
-from gateway.simulator.tokens import count_tokens
+from gateway.simulator.tokens import count_tokens, split_tokens
 from gateway.simulator.vocabulary import OPENERS
 
-_OPENER = re.compile("|".join(OPENERS))
+_OPENER = re.compile("|".join(split_tokens(word)[0] for word in OPENERS))
 _MOST_OPENERS_TRIED = 32
 _END_OF_QUESTION = re.compile(r"[?\n]")
 _ANCHOR_TOKENS = 4  # fewer could turn up in junk by chance
@@ -38,6 +38,13 @@ def resume(answer: tuple[str, ...], prefix: str) -> Resumed:
         junk_tokens += count_tokens(prefix[position:resumes_at])
         position = resumes_at
 
+    # After junk, the answer may have gone on for fewer tokens than an anchor has.
+    for count in range(_ANCHOR_TOKENS - 1, 0, -1):
+        if (piece := "".join(answer[matched : matched + count])) and prefix[position + 1 :].endswith(piece):
+            junk_tokens += count_tokens(prefix[position : -len(piece)])
+            matched, position = min(matched + count, len(answer)), len(prefix)
+            break
+
     rest, leftover = answer[matched:], prefix[position:]
     if rest and _ends_off_boundary(prefix, leftover, rest[0]):
         rest = (" DIVERGED", " ", *compose(seed_of(prefix), len(rest)))
@@ -53,13 +60,13 @@ def _ends_off_boundary(prefix: str, leftover: str, next_token: str) -> bool:
 def split_completion(prompt: str) -> tuple[str, str]:
     """A completion's prompt as a question, and what has been answered so far.
 
-    The question ends where the first word of its own right answer appears. Failing that it ends with the first "?"
+    The question ends where the first token of its own right answer appears. Failing that it ends with the first "?"
     or newline if all that follows is one thing repeated (an answer that was junk from its first token). Otherwise it
     is the whole prompt.
     """
     for found in islice(_OPENER.finditer(prompt, 1), _MOST_OPENERS_TRIED):
         question = prompt[: found.start()]
-        if opener(seed_of(question)) == found[0]:
+        if opener(seed_of(question)).startswith(found[0]):
             return question, prompt[found.start() :]
     end = _END_OF_QUESTION.search(prompt)
     if end and _is_repetition(prompt[end.end() :]):

@@ -166,6 +166,7 @@ class Attempt:
         if self._answer.call.streamed:
             raise Refusal(Cause.BAD_RESPONSE, "answered a streamed request with something that is not a stream")
         body = await read_whole(response, MAX_WHOLE_BYTES)
+        self._target.server.last_output = time.monotonic()
         if not self._over.done():
             self._last_events = self.reading.feed_whole(body)
 
@@ -229,10 +230,13 @@ class Attempt:
             return Failure(Cause.STALL, "stalled mid-answer" if self.tally.outputs else "sent no output in time")
         if self.tally.outputs:
             return Failure(Cause.LOST, "dropped the connection mid-answer")
-        if self._response:
-            return Failure(Cause.BAD_RESPONSE, "dropped the connection before any output")
-        self._engine_is_done = True
-        return connection_failure(error)
+        failure, call = connection_failure(error), self._answer.call
+        if failure.cause is not Cause.LOST and self._response is None:
+            self._engine_is_done = True
+            return failure
+        if call.dialect.guarded and not call.streams_upstream:  # it may have been generating all along
+            return Failure(Cause.LOST, "dropped the connection")
+        return Failure(Cause.BAD_RESPONSE, "dropped the connection before any output")
 
     async def _stop(self, reader: asyncio.Task[None]) -> None:
         server = self._target.server

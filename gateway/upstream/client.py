@@ -21,6 +21,7 @@ NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, HttpPr
 # Engines close idle connections after five seconds, and reusing one at that moment fails.
 _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=2)
 _OWN_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
+_DROPS = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, httpx.ReadError, httpx.RemoteProtocolError)
 _READ = "llm_gateway.read"
 _JSON = (b"content-type", b"application/json")
 
@@ -115,5 +116,10 @@ def connection_failure(error: BaseException) -> Failure:
     ):
         if any(isinstance(cause, kinds) for cause in causes):
             return Failure(Cause.UNREACHABLE, words)
+    # The transport calls a drop after sending a ConnectError too, so its cause must tell the two apart.
+    if not any(isinstance(cause, aiohttp.ClientConnectorError) for cause in causes) and any(
+        isinstance(cause, _DROPS) for cause in causes
+    ):
+        return Failure(Cause.LOST, "dropped the connection")
     refused = errno.ECONNREFUSED in numbers
-    return Failure(Cause.UNREACHABLE, "refused the connection" if refused else "dropped the connection")
+    return Failure(Cause.UNREACHABLE, "refused the connection" if refused else "did not take the connection")

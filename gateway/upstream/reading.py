@@ -109,6 +109,8 @@ class Reading:
     def _take_near_end(self, event: Event) -> Sequence[Event]:
         # A further choice shows that the finish which was waiting is not the last.
         earlier = self._judge_closing() if event.has_output or event.finishes else ()
+        if self.closing:
+            event.deltas = ()  # after the finish an empty delta only carries the usage, and is no silence
         self.tally.add(event)
         if not (self.closing or (event.finishes and self.tally.complete(self._call.choices))):
             return [*earlier, *self._judge(event)]

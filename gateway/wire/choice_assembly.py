@@ -42,7 +42,8 @@ class ChoiceAssembly:
             elif isinstance(value, str) and key in _TEXT_FIELDS:
                 self._texts.append(whole, key, value)
             elif isinstance(value, dict):
-                whole[key] = whole.get(key) or {}
+                if whole.get(key) is None:  # an empty one may already have text waiting for it
+                    whole[key] = {}
                 self._merge(whole[key], value)
             elif key == "tool_calls":
                 whole[key] = whole.get(key) or {}

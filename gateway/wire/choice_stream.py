@@ -42,6 +42,8 @@ class ChoiceStream(Streamed):
 
         # How the current attempt joins on.
         self._engine: Joiner | None = None
+        self._writer: Joiner | None = None
+        """The engine that wrote the last of the text."""
         self._joined = False
         self._continuing = False
         self._earlier_tokens = 0
@@ -78,14 +80,15 @@ class ChoiceStream(Streamed):
 
     def begin(self, model: str, engine: Joiner) -> Json:
         body = super().begin(model, engine)
-        writer, self._engine = self._engine, engine
+        self._engine = engine
         if not self.shown:
             return body
         self._joined, self._continuing = True, self.continues
-        mid_token = bool(body.get("stop") and writer and writer.splits_tokens_for_stop)
+        mid_token = bool(body.get("stop") and self._writer and self._writer.splits_tokens_for_stop)
         prefix, self._overlap = split_at_boundary(self._content.decode(), mid_token)
         if self._continuing:
-            self._earlier_tokens = self._solid_tokens
+            # A word that was taken back is written, and counted, again.
+            self._earlier_tokens = self._solid_tokens - bool(self._overlap.strip())
             body = self._dialect.extended(body, engine, self._reasoning.decode(), prefix)
         else:
             self._earlier_tokens = self._tokens
@@ -166,9 +169,11 @@ class ChoiceStream(Streamed):
                 self._has_reasoning = True
             else:
                 self._has_tool_call = True
-            self._solid_tokens = self._tokens
+            self._solid_tokens, self._writer = self._tokens, self._engine
         for finish in event.finishes:
             self._finished.add(finish.choice)
+        if self._finished and event.tokens is not None:  # some servers put the total on a chunk that has a choice
+            self._tokens = self._earlier_tokens + event.tokens
 
     def _splice(self, event: Event) -> bool:
         """Make a later attempt's event read as part of the first one's. False if nothing new is left in it."""

@@ -13,13 +13,6 @@ from gateway.wire.call import Call, whole_number
 from gateway.wire.collected import Assembly, Collected
 from gateway.wire.events import Event, Finish, Json, Slot
 
-# With these, a reassembled stream would differ from the engine's own unstreamed answer.
-_NOT_STREAMABLE = frozenset(
-    {"tools", "functions", "echo", "use_beam_search", "kv_transfer_params", "ec_transfer_params"}
-    | {"return_token_ids", "return_prompt_token_ids", "return_prompt_text", "return_meta_info", "return_hidden_states"}
-    | {"return_routed_experts", "routed_experts", "return_cached_tokens_details", "enable_response_messages"}
-)
-
 
 class Dialect:
     """A route that is relayed whole, with routing and retry but nothing for the guard to read."""
@@ -42,7 +35,8 @@ class Dialect:
         return Collected(call)
 
     def token_limit(self, body: Json) -> int | None:
-        return next((whole_number(body[key]) for key in self.limit_keys if body.get(key) is not None), None)
+        limit = next((whole_number(body[key]) for key in self.limit_keys if body.get(key) is not None), None)
+        return None if limit and limit < 0 else limit  # to some servers -1 means no limit
 
     def uses_stored_state(self, call: Call) -> bool:
         """Whether the request refers to something that lives in one engine's memory."""
@@ -74,6 +68,18 @@ class Guarded(Dialect, ABC):
     """A route that generates text."""
 
     guarded = True
+    not_streamable = frozenset(
+        {"tools", "functions", "echo", "use_beam_search", "kv_transfer_params", "ec_transfer_params"}
+        | {
+            "return_token_ids",
+            "return_prompt_token_ids",
+            "return_prompt_text",
+            "return_meta_info",
+            "return_hidden_states",
+        }
+        | {"return_routed_experts", "routed_experts", "return_cached_tokens_details", "enable_response_messages"}
+    )
+    """With these fields, a reassembled stream would differ from the engine's own unstreamed answer."""
 
     def read(self, body: Json, settings: Settings) -> Call:
         if settings.model.default_max_tokens and all(body.get(key) is None for key in self.limit_keys):
@@ -90,7 +96,7 @@ class Guarded(Dialect, ABC):
             observe_only=bool(body.get("ignore_eos")),
         )
         policy = settings.model.upstream_streaming
-        call.streams_upstream = call.streamed or policy == "always" or (policy == "auto" and _streams_alike(call))
+        call.streams_upstream = call.streamed or policy == "always" or (policy == "auto" and self._streams_alike(call))
         return call
 
     def answer(self, call: Call) -> Answer:
@@ -104,6 +110,13 @@ class Guarded(Dialect, ABC):
             return finishes
         deltas = [delta for slot in self.slots(data) if (delta := slot.delta()).text or delta.name]
         return self._counted(Event(raw, data, deltas, finishes, whole=True), data.get("usage"))
+
+    def _streams_alike(self, call: Call) -> bool:
+        get = call.body.get
+        # Parsers hold text back in a stream and its logprobs are lost with it. Zero asks for logprobs too.
+        if any(get(key) is not None and get(key) is not False for key in ("logprobs", "prompt_logprobs")):
+            return False
+        return not call.sets(self.not_streamable) and get("best_of") in (None, get("n") or 1) and call.token_limit != 0
 
     @abstractmethod
     def conversation(self, body: Json) -> tuple[list[str], str]:
@@ -137,11 +150,3 @@ class Guarded(Dialect, ABC):
 
 def error_in(data: Json) -> Any:
     return data.get("error") or (data if data.get("object") == "error" else None)
-
-
-def _streams_alike(call: Call) -> bool:
-    get = call.body.get
-    # Parsers hold text back in a stream and its logprobs are lost with it. Zero asks for logprobs too.
-    if any(get(key) is not None and get(key) is not False for key in ("logprobs", "prompt_logprobs")):
-        return False
-    return not call.sets(_NOT_STREAMABLE) and get("best_of") in (None, get("n") or 1) and call.token_limit != 0

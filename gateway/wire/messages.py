@@ -35,6 +35,8 @@ class CountTokens(Dialect):
 class Messages(Guarded):
     limit_keys = ("max_tokens",)
     usage_keys = ("input_tokens", "output_tokens")
+    # Unstreamed, arguments that do not parse come as `{}`, so only a stream shows a flood or a loop in them.
+    not_streamable = Guarded.not_streamable - {"tools"}
 
     def __init__(self) -> None:
         super().__init__("/v1/messages")

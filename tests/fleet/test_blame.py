@@ -80,6 +80,20 @@ async def test_a_canary_that_loops_or_is_turned_away_has_not_failed(start):
     assert await rig.metric("canaries_total", result="failed") == await rig.metric("replica_quarantined") == 0
 
 
+@pytest.mark.parametrize("fields", [{"stream": True}, {"tools": True}], ids=["streamed", "whole"])
+async def test_a_canary_that_waits_behind_requests_which_are_answered_has_not_failed(start, fields):
+    rig = await start("vllm", health={"canary_interval": 0.001}, timeouts={"first_token": 1})
+    rig.a.fail(Stall(), times=None, when=lambda body: not from_a_client(body))
+
+    async def two_timed_out():
+        assert (await rig.ask(**fields)).status == 200
+        rig.backend("a").replicas["sim"].suspected = True
+        return await rig.metric("canaries_total") >= 2
+
+    await until(two_timed_out)
+    assert await rig.metric("canaries_total", result="failed") == 0
+
+
 async def test_an_embedding_model_is_left_alone(start):
     engines = SimulatedEngine(models=["e5"], embedding_only=True), SimulatedEngine(models=["text-embedding"]), "vllm"
     rig = await start(*engines, health=OFTEN)

@@ -90,6 +90,13 @@ async def test_truncate_ends_with_the_sound_part(start, streamed):
     assert answer.stop_reason == "max_tokens"
 
 
+async def test_a_flood_in_arguments_is_caught_though_an_unstreamed_answer_would_hide_it(rig):
+    rig.a.fail(Flood(at=6))
+    got = await rig.ask("messages", tools=True)
+    assert clients_requests(rig.a)[0].fault == Flood(at=6)
+    assert json.loads(got.arguments) == json.loads(right_answer(QUESTION, tools=True).tool_arguments)
+
+
 async def test_a_whole_answers_tool_input_is_guarded(start):
     rig = await start("vllm", retry={"max_attempts": 1})
     call = {"type": "tool_use", "id": "c", "name": "search", "input": {"q": "!" * 5000}}
