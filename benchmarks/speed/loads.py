@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import secrets
 import statistics
 import time
 from itertools import count
@@ -16,6 +17,9 @@ STREAMS = 100
 RATE = 50
 CLIENTS = 32
 WARM_UP_SECONDS = 1.5
+KEY = f"sk-{secrets.token_hex(32)}"
+"""LiteLLM does not start without one, so the gateway checks it too."""
+HEADERS = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
 PROSE = right_answer("A prompt in 300 tokens").text
 
 _SENT = re.compile(rb'"sent": ?([1-9]\d*)')
@@ -30,7 +34,7 @@ def body_of(tokens, rate=0, *, prompt_chars=1024, channel="content", model=MODEL
 
 def _session():
     connector = aiohttp.TCPConnector(limit=0)
-    return aiohttp.ClientSession(connector=connector, headers={"content-type": "application/json"})
+    return aiohttp.ClientSession(connector=connector, headers=HEADERS)
 
 
 async def _ask(http, proxy, body, delays=None, after=0):

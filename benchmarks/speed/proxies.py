@@ -17,9 +17,11 @@ import aiohttp
 import psutil
 
 from benchmarks.speed.engine import MODEL
-from benchmarks.speed.loads import body_of
+from benchmarks.speed.loads import HEADERS, KEY, body_of
 
 RENAMED = "renamed"
+# Without the second it would download a price list.
+_LITELLM_ENVIRONMENT = {"LITELLM_MASTER_KEY": KEY, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 _NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {{ worker_connections 8192; }}
 http {{
@@ -37,6 +39,7 @@ http {{
 def gateway(port, engine, folder, backends=1):
     config = {
         "backends": {f"engine-{number}": {"url": f"{engine}/{number}"} for number in range(backends)},
+        "auth": {"keys": {"bench": KEY}},
         "models": {RENAMED: {"served_as": [MODEL]}},
     }
     (folder / "config.json").write_text(json.dumps(config))
@@ -117,7 +120,7 @@ async def started(command_for, engine, **options):
             stdout=log,
             stderr=log,
             start_new_session=True,
-            env=os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"},  # or it downloads a price list
+            env=os.environ | _LITELLM_ENVIRONMENT,
         )
         try:
             url = f"http://127.0.0.1:{port}"
@@ -134,7 +137,7 @@ async def started(command_for, engine, **options):
 
 async def _answers(url):
     with suppress(aiohttp.ClientError):
-        async with aiohttp.request("POST", f"{url}/v1/chat/completions", json=body_of(1)) as response:
+        async with aiohttp.request("POST", f"{url}/v1/chat/completions", json=body_of(1), headers=HEADERS) as response:
             return response.status == 200 and bool(await response.read())
     return False
 
