@@ -9,12 +9,14 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 
 import uvicorn
 
 from gateway.api.keys import is_loopback
 from gateway.app import Gateway
 from gateway.cli.connection import Connection
+from gateway.cli.door import Door
 from gateway.cli.terminal import Problem
 
 BACKLOG = 4096
@@ -61,25 +63,28 @@ async def serving(gateway: Gateway, listener: socket.socket) -> AsyncIterator[No
     server = _Server(
         uvicorn.Config(
             gateway.app,
-            http=Connection,
             lifespan="on",
             ws="none",
             log_config=None,
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            backlog=BACKLOG,
             timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=2,
         )
     )
-    running = asyncio.create_task(server.serve([listener]))
+    running = asyncio.create_task(server.serve(sockets=[]))
     try:
         while not server.started:
             if (await asyncio.wait([running], timeout=0.005))[0]:
                 raise Problem("the server did not start; the log says why")
-        yield
-        await gateway.drain()
+        connection = partial(Connection, server.config, server.server_state, server.lifespan.state)
+        door = Door(listener, connection)
+        try:
+            yield
+            await gateway.drain()
+        finally:
+            await door.close()
     finally:
         server.should_exit = True
         await running

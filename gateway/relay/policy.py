@@ -38,7 +38,11 @@ def final_failure(tried: Sequence[Tried], why: str, shown: bool) -> Failure:
     if failure.is_clients_mistake and not shown:
         return failure
     if failure.cause is Cause.NO_ROUTE:
-        return replace(failure, message="No replica has this route for this model. It may be the wrong kind of model, or the engines too old.")
+        return replace(
+            failure,
+            message="No replica has this route for this model. It may be the wrong kind of model, "
+            "or the engines too old.",
+        )
     if shown and failure.status < 500:
         failure = replace(failure, cause=Cause.BAD_JOIN)
     return replace(failure, message=f"Backend {backend} {failure.message}. {why}".rstrip())

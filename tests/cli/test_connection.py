@@ -1,10 +1,8 @@
 import asyncio
-import resource
-from collections import Counter
 
 from gateway.cli import connection
-from gateway.simulator import Pause, SimulatedEngine, right_answer
-from tests.harness import QUESTION, process, until
+from gateway.simulator import Pause, right_answer
+from tests.harness import QUESTION, until
 
 
 async def connect(rig):
@@ -32,24 +30,3 @@ async def test_a_head_that_never_ends_is_dropped_but_a_slow_answer_is_not(rig, m
     writer.close()
     go_on.set()
     assert (await asking).text == right_answer(QUESTION).text
-
-
-async def test_running_out_of_descriptors_gives_clear_refusals_blames_nobody_and_heals(stack):
-    engine, go_on = await stack.enter_async_context(SimulatedEngine()), asyncio.Event()
-    engine.fail(Pause(at=3, until=go_on), times=None)
-    limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))}
-    gateway = await stack.enter_async_context(process("serve", "--backend", engine.url, **limited))
-
-    asking = [asyncio.create_task(gateway.ask(question=f"Question {number}?")) for number in range(90)]
-    await until(lambda: engine.running + sum(task.done() for task in asking) == len(asking))
-    go_on.set()
-    answers = await asyncio.gather(*asking)
-    outcomes = Counter((got.status, got.error and got.error["code"], "retry-after" in got.headers) for got in answers)
-    assert outcomes.keys() == {(200, None, False), (503, "gateway_overloaded", True)}
-
-    async def healed():
-        return (await gateway.ask()).status == 200
-
-    await until(healed)
-    assert (await gateway.get("/admin/status"))["problems"] == []
-    assert not any(" down " in line or "Traceback" in line for line in gateway.lines)

@@ -1,0 +1,89 @@
+"""Accepts connections, and turns them away with a reason when file descriptors run short.
+
+The event loop's own server would close them without a word. Here they wait in the kernel's backlog for their refusal.
+"""
+
+import asyncio
+import resource
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import orjson
+
+from gateway.background import Background
+from gateway.failure import Cause, Failure
+from gateway.wire.errors import openai_shape
+
+SPARE_DESCRIPTORS = 24
+"""Not given to clients: half may be busy with refusals, and the rest are left for reaching engines."""
+REFUSAL_SECONDS = 5
+PAUSE_SECONDS = 0.02
+BURST = 16
+"""Connections taken in one turn of the event loop, so that a crowd does not hold up running streams."""
+
+_FULL = Failure(Cause.OVERLOADED, "The gateway has run out of file descriptors. Try again, or raise its limit.")
+_BODY = orjson.dumps(openai_shape(_FULL))
+_REFUSAL = (
+    b"HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nretry-after: 2\r\n"
+    b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(_BODY), _BODY)
+)
+
+
+class Door:
+    def __init__(self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
+        self._listener = listener
+        self._protocol = protocol
+        self._loop = asyncio.get_running_loop()
+        self._admitting = Background()
+        self._refusing = Background()
+        listener.setblocking(False)
+        self._opening: asyncio.Handle = self._loop.call_soon(self._open)
+
+    async def close(self) -> None:
+        self._opening.cancel()
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
+        await self._admitting.close(grace=1)
+        await self._refusing.close()
+
+    def _open(self) -> None:
+        self._loop.add_reader(self._listener.fileno(), self._accept)
+
+    def _pause(self) -> None:
+        self._loop.remove_reader(self._listener.fileno())
+        self._opening = self._loop.call_later(PAUSE_SECONDS, self._open)
+
+    def _accept(self) -> None:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        for _ in range(BURST):
+            if len(self._refusing) >= SPARE_DESCRIPTORS // 2:
+                return self._pause()
+            try:
+                client, _address = self._listener.accept()
+            except BlockingIOError:
+                return None
+            except OSError:
+                return self._pause()
+            client.setblocking(False)
+            # The lowest free number is always the one given out, so it says how many are in use.
+            if 0 < limit <= client.fileno() + SPARE_DESCRIPTORS:
+                self._refusing.spawn(self._refuse(client))
+            else:
+                self._admitting.spawn(self._admit(client))
+        return None
+
+    async def _admit(self, client: socket.socket) -> None:
+        try:
+            await self._loop.connect_accepted_socket(self._protocol, client)
+        except OSError:
+            client.close()
+
+    async def _refuse(self, client: socket.socket) -> None:
+        with client, suppress(OSError):
+            async with asyncio.timeout(REFUSAL_SECONDS):
+                await self._loop.sock_recv(client, 65_536)
+                await self._loop.sock_sendall(client, _REFUSAL)
+                # Closing with part of the request unread would reset the connection, and lose the answer.
+                while await self._loop.sock_recv(client, 65_536):
+                    pass

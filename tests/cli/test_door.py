@@ -1,0 +1,55 @@
+import asyncio
+import resource
+from collections import Counter
+
+import pytest
+
+from gateway.simulator import Pause, SimulatedEngine
+from tests.harness import process, until
+
+LIMIT = 100
+
+
+@pytest.fixture
+async def engine(stack):
+    return await stack.enter_async_context(SimulatedEngine())
+
+
+@pytest.fixture
+async def gateway(stack, engine):
+    limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (LIMIT, LIMIT))}
+    return await stack.enter_async_context(process("serve", "--backend", engine.url, **limited))
+
+
+async def test_running_out_of_descriptors_gives_clear_refusals_blames_nobody_and_heals(engine, gateway):
+    go_on = asyncio.Event()
+    engine.fail(Pause(at=3, until=go_on), times=None)
+
+    asking = [asyncio.create_task(gateway.ask(question=f"Question {number}?")) for number in range(3 * LIMIT)]
+    await until(lambda: engine.running + sum(task.done() for task in asking) == len(asking))
+    go_on.set()
+    answers = await asyncio.gather(*asking)
+    outcomes = Counter((got.status, got.error and got.error["code"], "retry-after" in got.headers) for got in answers)
+    assert outcomes.keys() == {(200, None, False), (503, "gateway_overloaded", True)}
+
+    async def healed():
+        return (await gateway.ask()).status == 200
+
+    await until(healed)
+    assert (await gateway.get("/admin/status"))["problems"] == []
+    assert not any(" down " in line or "Traceback" in line for line in gateway.lines)
+
+
+async def test_a_crowd_that_connects_first_and_sends_large_bodies_later_gets_its_refusals(gateway):
+    port, body = int(gateway.url.rpartition(":")[2]), b" " * 300_000
+    crowd = [await asyncio.open_connection("127.0.0.1", port) for _ in range(2 * LIMIT)]
+
+    async def status(reader, writer):
+        writer.write(b"POST /v1/completions HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body))
+        line = await reader.readline()
+        await writer.drain()
+        writer.close()
+        return line.split()[1]
+
+    statuses = await asyncio.gather(*(status(*each) for each in crowd))
+    assert set(statuses) == {b"400", b"503"}  # 400: let in, but not JSON
