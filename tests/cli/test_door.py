@@ -1,5 +1,6 @@
 import asyncio
 import resource
+import socket
 from collections import Counter
 
 import pytest
@@ -41,13 +42,15 @@ async def test_running_out_of_descriptors_gives_clear_refusals_blames_nobody_and
 
 
 async def test_a_crowd_that_connects_first_and_sends_large_bodies_later_gets_its_refusals(gateway):
-    port, body = int(gateway.url.rpartition(":")[2]), b" " * 300_000
+    port, body = int(gateway.url.rpartition(":")[2]), b" " * 1_000_000
     crowd = [await asyncio.open_connection("127.0.0.1", port) for _ in range(2 * LIMIT)]
 
     async def status(reader, writer):
+        # As with a large upload, the body does not fit the buffer, and the client reads only once it has sent all.
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65_536)
         writer.write(b"POST /v1/completions HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body))
-        line = await reader.readline()
         await writer.drain()
+        line = await reader.readline()
         writer.close()
         return line.split()[1]
 
