@@ -19,7 +19,9 @@ MAX_ERROR_BYTES = 2**20
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, HttpProcessingError, OSError)
 
 # Engines close idle connections after five seconds, and reusing one at that moment fails.
-_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=2)
+_KEEP_ALIVE_SECONDS = 2
+# With more, a gateway that falls behind decodes thousands of events at once, and each costs half as much again.
+_READ_BUFFER_BYTES = 2**14
 _OWN_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
 _DROPS = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, httpx.ReadError, httpx.RemoteProtocolError)
 _READ = "llm_gateway.read"
@@ -34,6 +36,13 @@ class _NoCookies(httpx.Cookies):
 
 
 class _Transport(AiohttpTransport):
+    def get_client(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=_READ_BUFFER_BYTES,
+        )
+
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         response = await super().handle_async_request(request)
         # Iterating over the stream would pass each token through four more layers.
@@ -46,7 +55,7 @@ class Client:
     """The default transport is aiohttp's: httpx's own pool takes twice the CPU a token and three times a request."""
 
     def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        self._http = httpx.AsyncClient(transport=transport or _Transport(limits=_LIMITS), trust_env=False)
+        self._http = httpx.AsyncClient(transport=transport or _Transport(), trust_env=False)
         self._http._cookies = _NoCookies()
 
     async def close(self) -> None:

@@ -1,0 +1,27 @@
+import asyncio
+from contextlib import aclosing
+
+from gateway.config import BackendConfig
+from gateway.upstream.client import Client, reader_of
+from gateway.upstream.server import Server
+
+
+async def test_a_backlog_is_read_whole_and_a_little_at_a_time():
+    events = [b"data: %0300d\n\n" % number for number in range(3000)]
+
+    async def answer_at_once_and_close(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+        writer.writelines(b"%x\r\n%b\r\n" % (len(event), event) for event in [*events, b""])
+        writer.close()
+
+    client, reads = Client(), []
+    async with await asyncio.start_server(answer_at_once_and_close, "127.0.0.1", 0) as engine:
+        server = Server(BackendConfig(url=f"http://127.0.0.1:{engine.sockets[0].getsockname()[1]}"))
+        async with aclosing(await client.send(server, "/", None, connect=5)) as response:
+            read = reader_of(response)
+            while chunk := await read():
+                reads.append(chunk)
+    await client.close()
+    assert b"".join(reads) == b"".join(events)
+    assert max(map(len, reads)) < 2**16
