@@ -1,6 +1,6 @@
 """Measures the guard on a labelled corpus: what it catches, what it wrongly stops, what it holds and what it costs.
 
-    python benchmarks/guard.py CORPUS_FOLDER [--part tuning|set-aside]
+    python -m benchmarks.guard CORPUS_FOLDER [--part tuning|set-aside]
 
 Every .jsonl or .jsonl.gz file in the folder holds records of `id`, `prompt`, `text`, `label` (healthy or degenerate),
 `kind`, `onset` and optionally `channel`. Text is fed as `llm-gateway scan` feeds it.
