@@ -14,6 +14,12 @@ from gateway.config.schema import Config
 
 MAX_FILE_BYTES = 4 * 2**20
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+# What pasting brings along. The parser often stumbles on a later line, and cannot say why.
+_STRAYS = {
+    r"^```": "this is a Markdown fence; delete it",
+    r"^ *\t[ \t]*[^#\s]": "this line is indented with a tab; use spaces",
+    r"^[^#]*[^\S \t]": "this line holds a no-break or other special space; type a plain one",
+}
 
 
 class ConfigError(Exception):
@@ -69,13 +75,7 @@ def _read(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise _Problems(f"cannot read the file: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
-        # The library's own text quotes the line, and a tag or alias may be an unquoted secret.
-        problem = re.sub(r"'[^']{2,}'", "...", error.problem or "")
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise _Problems(
-            f"line {line}: not valid YAML: {problem}; indent with spaces, not tabs, and quote values that hold ${{...}}"
-            " or start with a symbol"
-        ) from None
+        raise _Problems(_syntax_problem(error, content)) from None
     except yaml.YAMLError:
         raise _Problems("the file is not UTF-8 text, or holds control characters; save it as UTF-8") from None
     except ValueError:
@@ -83,6 +83,18 @@ def _read(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict | None):
         raise _Problems("the file must hold keys and values, starting with `backends:`")
     return data or {}
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    last = error.problem_mark.line + 1 if error.problem_mark else 1
+    for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines()[:last], 1):
+        for pattern, advice in _STRAYS.items():
+            if re.search(pattern, line):
+                return f"line {number}: not valid YAML: {advice}"
+    # The library's own text quotes the line, and a tag or alias may be an unquoted secret.
+    problem = re.sub(r"'[^']{2,}'", "...", error.problem or "")
+    advice = "check the indentation, and quote values that hold ${...} or start with a symbol"
+    return f"line {last}: not valid YAML: {problem}; {advice}"
 
 
 def _substitute(value: Any, where: tuple[str, ...], problems: list[str]) -> Any:
