@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import orjson
 
+from gateway.api.headers import for_failure
 from gateway.background import Background
 from gateway.failure import Cause, Failure
 from gateway.wire.errors import openai_shape
@@ -24,10 +25,8 @@ BURST = 16
 
 _FULL = Failure(Cause.OVERLOADED, "The gateway has run out of file descriptors. Try again, or raise its limit.")
 _BODY = orjson.dumps(openai_shape(_FULL))
-_REFUSAL = (
-    b"HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nretry-after: 2\r\n"
-    b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(_BODY), _BODY)
-)
+_HEADERS = [(b"content-type", b"application/json"), *for_failure(_FULL), (b"content-length", b"%d" % len(_BODY))]
+_REFUSAL = b"\r\n".join([b"HTTP/1.1 503 Service Unavailable", *map(b": ".join, _HEADERS), b"", _BODY])
 
 
 class Door:
