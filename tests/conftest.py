@@ -2,6 +2,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from gateway.simulator import SimulatedEngine
+
 pytest.register_assert_rewrite("tests.harness")
 
 from tests import harness  # noqa: E402
@@ -11,6 +13,11 @@ from tests import harness  # noqa: E402
 async def stack():
     async with AsyncExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+async def engine(stack):
+    return await stack.enter_async_context(SimulatedEngine())
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import sys
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from urllib.parse import urlsplit
 
 import aiohttp
 import anthropic
@@ -141,6 +142,10 @@ class Caller:
     def __init__(self, url, http):
         self.url = url
         self.http = http
+
+    async def connect(self):
+        """A bare reader and writer, for what no HTTP client would send."""
+        return await asyncio.open_connection("127.0.0.1", urlsplit(self.url).port)
 
     async def send(self, method, path, **options):
         async with self.http.request(method, self.url + path, **options) as response:

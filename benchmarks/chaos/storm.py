@@ -175,10 +175,9 @@ class Storm:
 
     async def _leave(self, order):
         """It leaves only once an engine has its request, so that the gateway is known to have counted it."""
-        host, port = self._gateway.url.removeprefix("http://").split(":")
-        _, writer = await asyncio.open_connection(host, port)
+        _, writer = await self._gateway.connect()
         body = json.dumps(order.body).encode()
-        head = f"POST {PATHS[order.api]} HTTP/1.1\r\nhost: {host}\r\ncontent-length: {len(body)}\r\n\r\n"
+        head = f"POST {PATHS[order.api]} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-length: {len(body)}\r\n\r\n"
         writer.transport.pause_reading()
         writer.write(head.encode() + body)
         await asyncio.wait_for(self._reached[order.number].wait(), HANG_SECONDS)

@@ -1,10 +1,8 @@
 """What the tests of the HTTP edge share."""
 
-import asyncio
 import json
 from contextlib import asynccontextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from gateway.simulator import HttpError
 from tests.harness import PATHS, QUESTION, Got, clients_requests, request_body
@@ -83,7 +81,7 @@ class Socket:
 
 @asynccontextmanager
 async def connected(rig):
-    reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(rig.url).port)
+    reader, writer = await rig.connect()
     try:
         yield Socket(reader, writer)
     finally:

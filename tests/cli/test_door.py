@@ -5,15 +5,10 @@ from collections import Counter
 
 import pytest
 
-from gateway.simulator import Pause, SimulatedEngine
+from gateway.simulator import Pause
 from tests.harness import process, until
 
 LIMIT = 100
-
-
-@pytest.fixture
-async def engine(stack):
-    return await stack.enter_async_context(SimulatedEngine())
 
 
 @pytest.fixture
@@ -42,8 +37,8 @@ async def test_running_out_of_descriptors_gives_clear_refusals_blames_nobody_and
 
 
 async def test_a_crowd_that_connects_first_and_sends_large_bodies_later_gets_its_refusals(gateway):
-    port, body = int(gateway.url.rpartition(":")[2]), b" " * 1_000_000
-    crowd = [await asyncio.open_connection("127.0.0.1", port) for _ in range(2 * LIMIT)]
+    body = b" " * 1_000_000
+    crowd = [await gateway.connect() for _ in range(2 * LIMIT)]
 
     async def status(reader, writer):
         # As with a large upload, the body does not fit the buffer, and the client reads only once it has sent all.

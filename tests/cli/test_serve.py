@@ -11,17 +11,12 @@ from gateway.cli import server, source
 from gateway.cli.source import Source
 from gateway.cli.terminal import Problem
 from gateway.config import ConfigError
-from gateway.simulator import Pause, SimulatedEngine, Stall, right_answer
+from gateway.simulator import Pause, Stall, right_answer
 from tests.harness import QUESTION, process, until
 
 
 def config(url, model):
     return json.dumps({"backends": {"a": {"url": url}}, "models": {model: {"served_as": ["sim"]}}})
-
-
-@pytest.fixture
-async def engine(stack):
-    return await stack.enter_async_context(SimulatedEngine())
 
 
 async def test_every_way_of_changing_the_file_reloads_it_and_no_stream_fails(engine, stack, tmp_path):

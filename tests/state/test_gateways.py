@@ -31,11 +31,6 @@ def serve(stack, tmp_path, redis):
     return serve
 
 
-@pytest.fixture
-async def engine(stack):
-    return await stack.enter_async_context(SimulatedEngine())
-
-
 async def answered(gateway, question=QUESTION, headers=TEAM, **fields):
     """The backend that gave the right answer."""
     got = await gateway.ask(question=question, headers=headers, stream=True, **fields)
