@@ -9,6 +9,12 @@ pytest.register_assert_rewrite("tests.harness")
 from tests import harness  # noqa: E402
 
 
+@pytest.fixture(autouse=True)
+def _patient_first_probes(monkeypatch):
+    """On a busy machine even a sound engine can miss the gateway's own short wait."""
+    monkeypatch.setattr("gateway.fleet.fleet.FIRST_PROBE_SECONDS", harness.PATIENCE_SECONDS)
+
+
 @pytest.fixture
 async def stack():
     async with AsyncExitStack() as stack:

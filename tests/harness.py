@@ -263,6 +263,9 @@ class Process(Caller):
     async def printed(self, pattern):
         return await until(lambda: re.search(pattern, "".join(self.lines)), patience=60)
 
+    async def _has_probed_all(self):
+        return not await self.metric("backend_state", state="starting")
+
     async def _listen(self):
         async for line in self.process.stdout:
             self.lines.append(line.decode())
@@ -270,7 +273,7 @@ class Process(Caller):
 
 @asynccontextmanager
 async def process(*arguments, module="gateway", **options):
-    """Starts `serve` or `demo` on a free port, unless the arguments name one, and waits until it serves."""
+    """Starts `serve` or `demo` on a free port, unless the arguments name one, and waits for its first probes."""
     command = [sys.executable, "-m", module, arguments[0], "--port", "0", *map(str, arguments[1:])]
     child = await asyncio.create_subprocess_exec(
         *command, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, **options
@@ -280,6 +283,7 @@ async def process(*arguments, module="gateway", **options):
         listening = asyncio.create_task(started._listen())
         try:
             started.url = f"http://127.0.0.1:{(await started.printed(r':([0-9]+)/ui'))[1]}"
+            await until(started._has_probed_all)
             yield started
         finally:
             if child.returncode is None:

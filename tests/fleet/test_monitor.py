@@ -37,7 +37,8 @@ async def test_it_starts_with_every_backend_down_and_remembers_one_that_goes(sta
     assert [(await rig.ask(model=model)).status for model in ("sim", "unheard-of")] == [503, 404]
 
 
-async def test_a_hung_backend_delays_no_other(start):
+async def test_a_hung_backend_delays_no_other(start, monkeypatch):
+    monkeypatch.setattr("gateway.fleet.fleet.FIRST_PROBE_SECONDS", 0)
     rig = await start(SimulatedEngine(hung=True), "sglang", health=WATCHFUL, timeouts={"connect": 600})
     await probed_again(rig.b, times=5)
     assert (rig.backend("a").state, len(rig.a.probes)) == ("starting", 1)
