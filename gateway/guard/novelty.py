@@ -24,6 +24,7 @@ _PRIMED_CHARS = 4096
 # A counter on each line adds next to nothing, but a table of numbers is new.
 _COST_OF_A_NUMBER = 0.5
 _COPIED = 40
+_ORDERED = 60
 _SHUFFLED = 90
 _NUMBERS_IN_DATA = BLOCK / 16
 
@@ -35,14 +36,15 @@ class Limit(NamedTuple):
     cost: float
 
 
-_PROSE = (Limit(3, 10), Limit(16, 22))
+_PROSE = (Limit(3, 8), Limit(16, 22))
 # A block of Chinese or Japanese says about three times as much, and costs about 200 when fresh.
 _DENSE_PROSE = (Limit(3, 33),)
 _STRUCTURED = (Limit(12, 8), Limit(24, 14))
-# A few words in a random order compress badly, but bring nothing new. Sound code and data have few words too.
+# A few words in a random order compress badly, but bring nothing new. Sound code and data have few words too,
+# but in a fixed order, which costs less.
 _POOL = Limit(10, _SHUFFLED / 2)
-_POOL_WORDS_IN_PROSE = 40
-_POOL_WORDS_IN_CODE = 14
+_POOL_WORDS = 40
+_POOL_WORDS_IN_ORDER = 14
 _NEW_WORDS = 0.08
 _SUSPECT_BLOCKS = 2
 
@@ -90,7 +92,8 @@ class Novelty:
         structured = in_code or has_syntax
         prose = _DENSE_PROSE if len(_DENSE.findall(window.text[-BLOCK:])) > BLOCK / 2 else _PROSE
         runs = {limit: self._run_below(limit) for limit in (_STRUCTURED if structured else prose)}
-        runs[_POOL] = self._run_of_few_words(_POOL_WORDS_IN_CODE if in_code and has_syntax else _POOL_WORDS_IN_PROSE)
+        ordered = has_syntax and (in_code or self._mean(min(self._cheap_blocks, _POOL.blocks)) < _ORDERED)
+        runs[_POOL] = self._run_of_few_words(_POOL_WORDS_IN_ORDER if ordered else _POOL_WORDS)
         limit, blocks = max(runs.items(), key=lambda run: run[1] / run[0].blocks)
         # So much sound code and data is cheap that it waits only once it has tripped.
         if blocks < (limit.blocks if structured else _SUSPECT_BLOCKS):
