@@ -7,7 +7,7 @@ import pytest
 from benchmarks.chaos import judge, plan
 from benchmarks.chaos.reader import Answer, Call
 from benchmarks.chaos.storm import Storm
-from gateway.simulator import Drop, Flood, Loop, SimulatedEngine, count_tokens, right_answer
+from gateway.simulator import Drop, Flood, Loop, Salad, SimulatedEngine, count_tokens, right_answer
 from tests.harness import PATHS, QUESTION, TOOLS, clients_requests, request_body, until
 
 
@@ -42,6 +42,8 @@ def test_the_judge_allows_only_what_the_manual_does():
 
     assert verdict(head + tail) == verdict(head + Loop().sentence * 2 + tail, loop) == judge.RIGHT
     assert verdict(head + Loop().sentence * 30 + tail, loop) == verdict(f"{head}!{tail}", flood) == judge.WRONG
+    salad, kill = plan.Planned("salad", Salad()), plan.Planned("kill", Drop())
+    assert verdict(head + next(Salad().tokens("content")).text + tail, salad, kill) == judge.WRONG
     assert verdict(head) == verdict(head + tail, calls=[]) == judge.SILENT_CUT
     assert verdict(head + tail, calls=batch[:1]) == judge.HALF_BATCH
     assert verdict(head, drop, failed=True) == judge.NEEDLESS_ERROR

@@ -12,8 +12,6 @@ from tests.harness import TOOLS
 
 MAX_ATTEMPTS = 3
 MAX_REPETITION_CHARS = 1000
-MAX_UNSEEN_SALAD_CHARS = 200
-"""So little salad may not be told from names or code."""
 WHOLE_FINISHES = {"stop", "tool_calls", "completed", "end_turn", "tool_use"}
 
 RIGHT, UNRESCUED = "right", "unrescued"
@@ -71,10 +69,6 @@ def verdict(case: Case, got: Answer) -> Verdict:
         return Verdict(UNRESCUED, "a doubtful answer, then another fault")
     if any(_is_as_written(case, got, each.fault) for each in doubted):
         return Verdict(UNRESCUED, "a doubtful answer, then another fault")
-    if case.shows_text and {"salad", "kill"} <= names and len(got.finishes) == 1:
-        crumbs = case.output_of({"salad"}, "content", MAX_UNSEEN_SALAD_CHARS)
-        if got.text != right.text and _is_sound(got.text, right.text, crumbs, whole=True):
-            return Verdict(UNRESCUED, "finished around a few words of salad, whose engine was then killed")
     return found
 
 

@@ -27,6 +27,7 @@ SYSTEM_PROMPT = "\n".join(
 
 _TOKENS_TO_FIND_ITS_PLACE = 4
 """With fewer sound tokens between two repetitions, the simulator would not know where to continue."""
+_REPEATS = ("loop", "drift")
 _SHAPES = {"text": 55, "calls": 35, "json": 7, "repetitive": 3}
 _SCHEMA = {"type": "object", "properties": {"lines": {"type": "integer"}}, "required": ["path", "summary", "lines"]}
 _MARKUP = "\n<tool_call>\n<function=open_page>\n<parameter=page>\n2\n</parameter>\n</function>\n</tool_call>"
@@ -102,8 +103,7 @@ def order(seed: int, number: int) -> Order:
     faults = []
     while chance.random() < (FURTHER_FAULT if faults else FIRST_FAULT):
         fault = _fault(chance, right)
-        too_soon = faults and fault.name in ("loop", "drift") and 0 < fault.fault.at < _TOKENS_TO_FIND_ITS_PLACE
-        faults += [] if too_soon else [fault]
+        faults += [] if faults and _too_soon(right, faults[-1], fault) else [fault]
     return Order(
         number,
         api,
@@ -116,6 +116,15 @@ def order(seed: int, number: int) -> Order:
         faults=tuple(faults),
         leaves=chance.choice(["hangs up", "stops reading"]) if chance.random() < LEAVERS else None,
     )
+
+
+def _too_soon(right, earlier, later):
+    """The sound text between two repetitions ends where the later one strikes, or where the text does."""
+    if later.name not in _REPEATS:
+        return False
+    said = len(right.reasoning_tokens) + len(right.text_tokens)
+    left = said - earlier.fault.at if earlier.name in _REPEATS else 0
+    return any(0 < tokens < _TOKENS_TO_FIND_ITS_PLACE for tokens in (later.fault.at, left))
 
 
 def _answer(chance, shape, *, thinking, tools):

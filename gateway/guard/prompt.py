@@ -40,6 +40,9 @@ class Prompt:
     def count(self, text: str) -> int:
         return self._material.count(text)
 
+    def characters(self) -> set[str]:
+        return set(self._material)
+
     def supplies(self, text: str) -> bool:
         """Whether a human or a tool has supplied this very text."""
         return text in self._material or unescaped(text) in self._material

@@ -6,6 +6,7 @@ called drift.
 
 import re
 import unicodedata
+from collections import Counter
 from functools import lru_cache
 from itertools import pairwise
 
@@ -23,6 +24,9 @@ _DIGIT = re.compile(r"\d")
 _MIXED_CHARS = 512
 _MIXED_PAIRS = 6
 _ONE_SCRIPT = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK", "IDEOGRAPHIC": "CJK"}
+# Names and formulas bring these into every language.
+_EVERYDAY_SCRIPTS = {"LATIN", "GREEK"}
+_STRAY_SHARE = 0.2
 _RARE_SCRIPT = re.compile(r"[\u0530-\u1dff\uac00-\ud7af]")
 
 
@@ -33,6 +37,17 @@ def inspect(window: Window) -> Finding | None:
 def inspect_short_answer(window: Window) -> Finding | None:
     found = _mixed_scripts(window) or _unbroken(window, _SUSPECT_CHARS)
     return found if found and found.kind is Kind.SALAD else None
+
+
+def inspect_cut_answer(window: Window) -> Finding | None:
+    """Salad may only just have begun, and no more text will tell. So one word with a stray script in it is enough."""
+    text = window.text[-_MIXED_CHARS:]
+    letters = Counter(map(_script, text))
+    joined = {script for pair in joined_scripts(text) for script in pair} - _EVERYDAY_SCRIPTS
+    stray = {script for script in joined if letters[script] < _STRAY_SHARE * len(text)}
+    if stray and stray - set(map(_script, window.prompt.characters())):
+        return Finding(Kind.SALAD, window.end - len(text), 1, text[-EXCERPT_CHARS:], "a word with a stray script in it")
+    return inspect_short_answer(window)
 
 
 def joined_scripts(text: str) -> set[frozenset[str]]:

@@ -87,7 +87,7 @@ class Track:
 
     def salad_at_end(self) -> Finding | None:
         self._flush()
-        return salad.inspect_short_answer(self.window)
+        return salad.inspect_cut_answer(self.window)
 
     def _flush(self) -> None:
         self.window.extend(self.fresh)

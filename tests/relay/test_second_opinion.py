@@ -178,7 +178,7 @@ async def test_a_loop_in_a_call_gets_its_second_opinion_even_after_another_failu
 
 
 async def test_salad_too_short_to_trip_is_not_continued_when_its_engine_is_lost(start):
-    salad = "The tide wentالمد潮水한글 outทะเลморе潮 toשלום한 the"
+    salad = "The tide went out and the boats潮ness lay"
     rig = await start(*answering(QUESTION, RightAnswer.of(f"{salad} The end.")))
     assert (await rig.ask(stream=True)).error is None
     attempts = fail_in_turn(rig, drop := Drop(len(RightAnswer.of(salad).text_tokens)))
