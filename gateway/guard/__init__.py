@@ -19,6 +19,7 @@ from gateway.guard.choice import ChoiceGuard
 from gateway.guard.conversation import repeated_calls
 from gateway.guard.debris import without_control_tail
 from gateway.guard.prompt import Prompt, Turn
+from gateway.guard.salad import may_end_in_salad
 from gateway.guard.verdict import Channel, Kind, Trip
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Prompt",
     "Trip",
     "Turn",
+    "may_end_in_salad",
     "repeated_calls",
     "without_control_tail",
 ]

@@ -89,12 +89,6 @@ class ChoiceGuard:
             self._trip_on_silence(f"{hidden} tokens with no visible output")
         self._may_be_meant = False
 
-    def cut_off(self) -> Trip | None:
-        """The attempt failed for another reason. Salad at the end of its text must not be continued."""
-        if self.trip is None and (found := self._content.salad_at_end()):
-            self._set_trip(found, Channel.CONTENT, 0, self._content.length, confirmed=False)
-        return self.trip
-
     def be_patient(self) -> bool:
         """Takes back the trip, if it may have been meant, and waits to see whether the repetition ends."""
         if self.trip is None or self.trip.confirmed or not self._may_be_meant:

@@ -10,6 +10,7 @@ from collections import Counter
 from functools import lru_cache
 from itertools import pairwise
 
+from gateway.guard.prompt import Prompt
 from gateway.guard.verdict import EXCERPT_CHARS, Finding, Kind
 from gateway.guard.window import Window, looks_structured
 
@@ -39,15 +40,15 @@ def inspect_short_answer(window: Window) -> Finding | None:
     return found if found and found.kind is Kind.SALAD else None
 
 
-def inspect_cut_answer(window: Window) -> Finding | None:
-    """Salad may only just have begun, and no more text will tell. So one word with a stray script in it is enough."""
-    text = window.text[-_MIXED_CHARS:]
-    letters = Counter(map(_script, text))
-    joined = {script for pair in joined_scripts(text) for script in pair} - _EVERYDAY_SCRIPTS
-    stray = {script for script in joined if letters[script] < _STRAY_SHARE * len(text)}
-    if stray and stray - set(map(_script, window.prompt.characters())):
-        return Finding(Kind.SALAD, window.end - len(text), 1, text[-EXCERPT_CHARS:], "a word with a stray script in it")
-    return inspect_short_answer(window)
+def may_end_in_salad(text: str, prompt: Prompt) -> bool:
+    """For text that was broken off, so that no more will tell: one word with a stray script in it is enough."""
+    tail = text[-_MIXED_CHARS:]
+    letters = Counter(map(_script, tail))
+    joined = {script for pair in joined_scripts(tail) for script in pair} - _EVERYDAY_SCRIPTS
+    stray = {script for script in joined if letters[script] < _STRAY_SHARE * len(tail)}
+    if stray and stray - set(map(_script, prompt.characters())):
+        return True
+    return inspect_short_answer(Window(prompt, False, text)) is not None
 
 
 def joined_scripts(text: str) -> set[frozenset[str]]:

@@ -85,10 +85,6 @@ class Track:
         if short_answer:
             self.tripped = self.tripped or self._short_flood() or salad.inspect_short_answer(self.window)
 
-    def salad_at_end(self) -> Finding | None:
-        self._flush()
-        return salad.inspect_cut_answer(self.window)
-
     def _flush(self) -> None:
         self.window.extend(self.fresh)
         self.fresh = ""

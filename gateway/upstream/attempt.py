@@ -360,17 +360,13 @@ class Attempt:
             transcript.held.take()
 
     def _abandon(self) -> bytes:
-        trip = (self.trip or self._last_salad()) if self._enforced else None
+        trip = self.trip if self._enforced else None
         dropped = self.answer.abandon(trip)
         if trip and trip.kind in (Kind.LOOP, Kind.DRIFT) and isinstance(self._transcript.resume(), Continue):
             held = (delta for event in dropped[:8] for delta in event.deltas)
             if rest := rest_of_word(self._transcript.text, held):
                 return self.answer.show(Event(None, None, (Delta(0, CONTENT, rest),), tokens=dropped[0].tokens))
         return b""
-
-    def _last_salad(self) -> Trip | None:
-        choice = self._choices.get(0)
-        return choice.guard.cut_off() if choice and choice.guard else None
 
     def _take_out(self) -> bytes:
         out, self._out = self._out, []

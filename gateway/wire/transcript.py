@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from gateway.guard import Channel, Trip
+from gateway.guard import Channel, Prompt, Trip, may_end_in_salad
 from gateway.wire.events import CONTENT, REASONING, Delta, Event
 from gateway.wire.hold import Hold
 from gateway.wire.join import request_obstacle, split_at_boundary
 from gateway.wire.request import Request
 
 REASONING_BREAK = "\n\n"
+_NEXT_CHARS = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +120,7 @@ class Transcript:
             return Impossible("it has several choices")
         if self._calls:
             return Impossible("a tool call has already been sent")
-        if self._has_garbage or self._spoiled_by(trip):
+        if self._has_garbage or (trip and self._spoiled_by(trip)):
             return Impossible("degenerate text has already been sent")
         if not (text := self.text).strip():
             return Afresh(self.tokens, self._has_reasoning)
@@ -130,4 +131,11 @@ class Transcript:
         return Continue(tokens, tokens - self._superseded_tokens, self.reasoning, prefix, overlap)
 
     def _spoiled_by(self, trip: Trip | None) -> bool:
-        return trip is not None and trip.channel is CONTENT and len(self.text) > trip.tolerated
+        text = self.text
+        if trip and trip.channel is CONTENT:
+            if len(text) > trip.tolerated:
+                return True
+            text = text[: max(trip.onset - len(trip.excerpt), 0)]  # a repetition is tolerated in any script
+        elif text.strip():  # salad that still waits may have begun in what was shown
+            text += "".join(delta.text for delta in self.held.deltas() if delta.channel is CONTENT)[:_NEXT_CHARS]
+        return self._request.enforced and may_end_in_salad(text, Prompt(self._request.turns))

@@ -10,8 +10,7 @@ from gateway.guard.choice import MAX_EMPTY_DELTAS
 from gateway.guard.replay import as_tokens, replay
 from gateway.guard.track import LONG_PATIENCE, PROSE_PATIENCE
 from gateway.guard.window import WINDOW_CHARS
-from gateway.simulator import Salad
-from tests.guard.shapes import DEGENERATE, LEGITIMATE, fault_tokens, prose
+from tests.guard.shapes import DEGENERATE, LEGITIMATE, prose
 
 SENTENCE = "Now I will change the rule so that the cards line up. "
 BEYOND_PATIENCE = (
@@ -203,35 +202,6 @@ def test_little_drift_is_shown_before_it_waits():
 def test_nothing_is_built_on_salad_that_was_shown_before_it_was_suspected():
     text = DEGENERATE["scraps"][1].text
     assert first_trip(text).tolerated <= text.index(" ", len(prose(40)))
-
-
-def trip_at_cut(text, prompt=""):
-    guard = ChoiceGuard(Prompt([Turn("human", prompt)]))
-    guard.add(Channel.CONTENT, text)
-    return guard.cut_off()
-
-
-@pytest.mark.parametrize("tokens", [16, 32, 64])
-@pytest.mark.parametrize("sound", ["", prose(20), prose(400)], ids=["at the start", "early", "late"])
-def test_salad_that_has_only_begun_is_found_when_its_attempt_is_cut_off(sound, tokens):
-    for seed in range(30):
-        trip = trip_at_cut(sound + "".join(fault_tokens(Salad(seed), tokens)))
-        assert trip.kind is Kind.SALAD
-        assert trip.tolerated <= len(sound)
-
-
-@pytest.mark.parametrize(
-    ("prompt", "text"),
-    [
-        ("Put it into Chinese.", "Here it is: 港口的API每小时公布一次潮汐时间，渔民可以用GPS查看"),
-        ("Fix 用户id in the schema.", f"{prose(40)} I renamed 用户id to"),
-        ("How wide is it?", f"{prose(40)} It is 2πr, and Δx is about 3 μm"),
-        ("What is the word for tide?", f"{prose(40)} It is 潮 in Japanese, and прилив in"),
-    ],
-    ids=["the answer's own script", "the request's script", "a formula", "whole words"],
-)
-def test_sound_text_in_several_scripts_can_be_continued(prompt, text):
-    assert trip_at_cut(text, prompt) is None
 
 
 def test_few_words_in_the_fixed_order_of_a_syntax_are_no_drift():

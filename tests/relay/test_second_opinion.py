@@ -177,15 +177,26 @@ async def test_a_loop_in_a_call_gets_its_second_opinion_even_after_another_failu
     assert not any(penalised(attempts))
 
 
-async def test_salad_too_short_to_trip_is_not_continued_when_its_engine_is_lost(start):
+@pytest.mark.parametrize("kind", [Drop, Flood, Loop])
+async def test_salad_too_short_to_trip_is_not_continued_whatever_stops_its_attempt(start, kind):
     salad = "The tide went out and the boats潮ness lay"
     rig = await start(*answering(QUESTION, RightAnswer.of(f"{salad} The end.")))
     assert (await rig.ask(stream=True)).error is None
-    attempts = fail_in_turn(rig, drop := Drop(len(RightAnswer.of(salad).text_tokens)))
+    attempts = fail_in_turn(rig, fault := kind(len(RightAnswer.of(salad).text_tokens)))
     got = await rig.ask(stream=True)
 
-    assert ([attempt.fault for attempt in attempts], got.finishes) == ([drop], [])
+    assert ([attempt.fault for attempt in attempts], got.finishes) == ([fault], [])
     assert "degenerate text has already been sent" in got.error["message"]
+
+
+async def test_a_flood_in_another_script_is_no_salad_and_is_continued(start):
+    rig = await start(*answering(QUESTION, RIGHT))
+    attempts = fail_in_turn(rig, flood := Flood(25, unit="潮"))
+    got = await rig.ask(stream=True)
+
+    assert ([attempt.fault for attempt in attempts], got.error) == ([flood, None], None)
+    assert "潮" in got.text
+    assert got.text.replace("潮", "") == RIGHT.text
 
 
 @FLEETS
