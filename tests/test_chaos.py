@@ -7,7 +7,17 @@ import pytest
 from benchmarks.chaos import judge, plan
 from benchmarks.chaos.reader import Answer, Call
 from benchmarks.chaos.storm import Storm
-from gateway.simulator import Drop, Flood, Loop, Salad, SimulatedEngine, count_tokens, right_answer
+from gateway.simulator import (
+    Drop,
+    Flood,
+    Loop,
+    Replace,
+    RightAnswer,
+    Salad,
+    SimulatedEngine,
+    count_tokens,
+    right_answer,
+)
 from tests.harness import PATHS, QUESTION, TOOLS, clients_requests, request_body, until
 
 
@@ -48,6 +58,18 @@ def test_the_judge_allows_only_what_the_manual_does():
     assert verdict(head + tail, calls=batch[:1]) == judge.HALF_BATCH
     assert verdict(head, drop, failed=True) == judge.NEEDLESS_ERROR
     assert verdict(head, drop, flood, failed=True) == judge.UNRESCUED
+
+
+def test_the_judge_knows_a_doubtful_last_attempt_from_a_silent_cut():
+    right = RightAnswer.of("It is out.", reasoning="The tide turns at six.")
+    order, drop = plan.Order(1, "chat", "thinker", stream=True, shape="text", right=right), plan.Planned("drop", Drop())
+    got = Answer(reasoning=f"{right.reasoning}\n\n{''.join(right.reasoning_tokens[:2])}", finishes=["stop"])
+
+    def verdict(last):
+        return judge.verdict(judge.Case(order, [drop, last], attempts=3), got).kind
+
+    assert verdict(plan.Planned("no answer", Replace(2), doubtful=True)) == judge.UNRESCUED
+    assert verdict(drop) == judge.SILENT_CUT
 
 
 async def test_a_client_that_stops_reading_slows_only_its_own_engine_and_is_dropped(start):

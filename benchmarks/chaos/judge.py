@@ -151,10 +151,10 @@ def _salad_after_repeat(names):
 
 
 def _is_as_written(case, got, fault):
-    """Whether this is the doubtful answer. A stream also shows the reasoning of a failed attempt after it."""
+    """Whether this is the doubtful answer. A stream also shows the reasoning of the other attempts."""
     reasoning, text, calls = _as_written(case.order, fault)
-    followed = case.order.stream and (not reasoning or f"{reasoning}\n\n" in got.reasoning)
-    if followed and _reasoning_is_sound(case, got.reasoning, case.order.right.reasoning, whole=False):
+    shown = case.order.stream and (not reasoning or f"{reasoning}\n\n" in f"{got.reasoning}\n\n")
+    if shown and _reasoning_is_sound(case, got.reasoning, case.order.right.reasoning, whole=False):
         got = replace(got, reasoning=reasoning)
     return _judge_answer(case, got, reasoning, text, calls).kind == RIGHT
 
