@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from benchmarks.chaos.plan import SYSTEM_PROMPT, Order, Planned
+from benchmarks.chaos.plan import REPEATS, SYSTEM_PROMPT, Order, Planned
 from benchmarks.chaos.reader import Answer
 from gateway.simulator import count_tokens
 from tests.harness import TOOLS
@@ -21,7 +21,6 @@ BROKEN_PROMISES = (WRONG, SILENT_CUT, HALF_BATCH, HANG, NEEDLESS_ERROR)
 _DANGEROUS = {"flood", "salad", "empty deltas", "hidden tokens", "drop", "kill"}
 _SILENT = {"hidden tokens", "empty deltas"}
 _AT_THE_LIMIT = (["length"], ["max_tokens"], ["incomplete"])
-_REPEATS = {"loop", "drift"}
 _SYSTEM_TOKENS = count_tokens(SYSTEM_PROMPT)
 _CHANCE_CHARS = 24
 """So much of a fault's output may match the answer beside it by chance."""
@@ -83,7 +82,7 @@ def of_store(previous: Answer, stored: Answer | None, sent: list[dict]) -> Verdi
 
 
 def _judge_answer(case, got, reasoning, text, calls):
-    repeats = case.output_of(_REPEATS, "content", MAX_REPETITION_CHARS) if case.shows_text else []
+    repeats = case.output_of(REPEATS, "content", MAX_REPETITION_CHARS) if case.shows_text else []
     if not _is_sound(got.text, text, repeats, whole=False):
         return Verdict(WRONG, "text")
     if not _reasoning_is_sound(case, got.reasoning, reasoning, whole=False):
@@ -120,7 +119,7 @@ def _judge_usage(case, got):
 
 def _judge_error(case, got):
     right, names = case.order.right, [each.name for each in case.faults]
-    garbage = case.output_of({*_REPEATS, "salad"}, "content") if case.shows_text else []
+    garbage = case.output_of({*REPEATS, "salad"}, "content") if case.shows_text else []
     if got.calls:
         return Verdict(HALF_BATCH, "calls before an error")
     if got.finishes or not got.error.get("message"):
@@ -129,7 +128,7 @@ def _judge_error(case, got):
         return Verdict(WRONG, "text before an error")
     if not _reasoning_is_sound(case, got.reasoning, right.reasoning, whole=False):
         return Verdict(WRONG, "reasoning before an error")
-    repeats = case.output_of(_REPEATS, "content", MAX_REPETITION_CHARS)
+    repeats = case.output_of(REPEATS, "content", MAX_REPETITION_CHARS)
     reasons = {
         "salad or a long repetition already shown": not _is_sound(got.text, right.text, repeats, whole=False),
         # The gateway cannot tell where salad began, nor a sound repetition from the start of a faulty one.
@@ -140,14 +139,14 @@ def _judge_error(case, got):
         "no attempts left": case.attempts >= MAX_ATTEMPTS and len(names) > 1,
         # The second attempt is patient, and where that does not help, no penalty may alter a call or JSON.
         "a second loop in a call or JSON": (case.order.shape == "json" or bool(right.calls))
-        and sum(name in (*_REPEATS, "endless calls") for name in names[1:]) > 0,
+        and sum(name in (*REPEATS, "endless calls") for name in names[1:]) > 0,
     }
     why = next((reason for reason, holds in reasons.items() if holds), None)
     return Verdict(UNRESCUED, why) if why else Verdict(NEEDLESS_ERROR)
 
 
 def _salad_after_repeat(names):
-    return names[-1:] == ["salad"] and bool(_REPEATS & {*names})
+    return names[-1:] == ["salad"] and bool(REPEATS & {*names})
 
 
 def _is_as_written(case, got, fault):
@@ -198,7 +197,7 @@ def _reasoning_is_sound(case, text, right, whole):
     """In a stream, the reasoning of each failed attempt may stand first, sound or not, before a blank line."""
     if text == right or not case.order.stream:
         return text == right or (not whole and right.startswith(text))
-    garbage = case.output_of({*_REPEATS, "salad"}, "reasoning")
+    garbage = case.output_of({*REPEATS, "salad"}, "reasoning")
 
     def after(restarts, rest):
         if rest == right or (not whole and _is_sound(rest, right, garbage, whole=False)):

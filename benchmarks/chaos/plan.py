@@ -24,10 +24,10 @@ SYSTEM_PROMPT = "\n".join(
         right_answer("The rules of the house in 300 tokens").text,
     ]
 )
+REPEATS = {"loop", "drift"}
 
 _TOKENS_TO_FIND_ITS_PLACE = 4
 """With fewer sound tokens between two repetitions, the simulator would not know where to continue."""
-_REPEATS = ("loop", "drift")
 _SHAPES = {"text": 55, "calls": 35, "json": 7, "repetitive": 3}
 _SCHEMA = {"type": "object", "properties": {"lines": {"type": "integer"}}, "required": ["path", "summary", "lines"]}
 _MARKUP = "\n<tool_call>\n<function=open_page>\n<parameter=page>\n2\n</parameter>\n</function>\n</tool_call>"
@@ -120,10 +120,10 @@ def order(seed: int, number: int) -> Order:
 
 def _too_soon(right, earlier, later):
     """The sound text between two repetitions ends where the later one strikes, or where the text does."""
-    if later.name not in _REPEATS:
+    if later.name not in REPEATS:
         return False
     said = len(right.reasoning_tokens) + len(right.text_tokens)
-    left = said - earlier.fault.at if earlier.name in _REPEATS else 0
+    left = said - earlier.fault.at if earlier.name in REPEATS else 0
     return any(0 < tokens < _TOKENS_TO_FIND_ITS_PLACE for tokens in (later.fault.at, left))
 
 

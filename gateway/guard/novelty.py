@@ -92,8 +92,9 @@ class Novelty:
         structured = in_code or has_syntax
         prose = _DENSE_PROSE if len(_DENSE.findall(window.text[-BLOCK:])) > BLOCK / 2 else _PROSE
         runs = {limit: self._run_below(limit) for limit in (_STRUCTURED if structured else prose)}
-        ordered = has_syntax and (in_code or self._mean(min(self._cheap_blocks, _POOL.blocks)) < _ORDERED)
-        runs[_POOL] = self._run_of_few_words(_POOL_WORDS_IN_ORDER if ordered else _POOL_WORDS)
+        cheap = min(self._cheap_blocks, _POOL.blocks)
+        ordered = has_syntax and (in_code or self._mean(cheap) < _ORDERED)
+        runs[_POOL] = self._run_of_few_words(cheap, _POOL_WORDS_IN_ORDER if ordered else _POOL_WORDS)
         limit, blocks = max(runs.items(), key=lambda run: run[1] / run[0].blocks)
         # So much sound code and data is cheap that it waits only once it has tripped.
         if blocks < (limit.blocks if structured else _SUSPECT_BLOCKS):
@@ -116,8 +117,7 @@ class Novelty:
         totals = enumerate(accumulate(islice(self._costs, limit.blocks)), start=1)
         return max((blocks for blocks, total in totals if total < limit.cost * blocks), default=0)
 
-    def _run_of_few_words(self, most: int) -> int:
-        blocks = min(self._cheap_blocks, _POOL.blocks)
+    def _run_of_few_words(self, blocks: int, most: int) -> int:
         if self._numbers > _NUMBERS_IN_DATA:
             return 0
         text = self._window.text[-blocks * BLOCK :]
