@@ -9,13 +9,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import httpx
 from fastapi import FastAPI
 
-from gateway.api import Reload, Service, build_app, with_endpoints
-from gateway.api.admission import Admission
 from gateway.background import Background
+from gateway.balance import Balancer
 from gateway.config import Config, ConfigError
 from gateway.failure import Cause, Failure
-from gateway.fleet import Fleet, status
+from gateway.fleet import Roster
+from gateway.health import Blame, Supervisor
 from gateway.relay import Relay
+from gateway.server import Reload, Service, build_app, status, with_endpoints
+from gateway.server.admission import Admission
 from gateway.state import state_for
 from gateway.telemetry import Telemetry
 from gateway.telemetry.logs import fields
@@ -39,8 +41,11 @@ class Gateway:
         self._client = client = Client(transport)
         state = state_for(config)
         telemetry = Telemetry(config, state, client.notify)
-        fleet = Fleet(config, client, state, telemetry)
-        self.service = Service(config, fleet, Relay(fleet, client, telemetry), state, telemetry, Admission(client.lag))
+        roster = Roster(config, state, telemetry)
+        balancer = Balancer(roster, state, telemetry)
+        supervisor = Supervisor(roster, balancer.dispatcher, client, state, telemetry)
+        relay = Relay(balancer, Blame(roster, supervisor.monitors, balancer.unanswered), client, telemetry)
+        self.service = Service(config, roster, balancer, supervisor, relay, state, telemetry, Admission(client.lag))
         self.own_routes = build_app(self.service, self._lifespan)
         self.app = with_endpoints(self.own_routes, self.service)
         """Here the engines' routes stand outside FastAPI's own layers, one of which wraps every write."""
@@ -52,7 +57,7 @@ class Gateway:
             config = await asyncio.to_thread(load)
             if config.redis != service.config.redis:
                 raise ConfigError("redis.url: cannot change while the gateway runs; restart it, or put the value back")
-            await service.fleet.apply(config)
+            await service.supervisor.apply(config)
         except Exception as error:  # whatever a file holds, the next one must still be read
             # Only a ConfigError is known to quote no secret.
             reason = str(error) if isinstance(error, ConfigError) else f"it could not be used: {type(error).__name__}"
@@ -63,7 +68,7 @@ class Gateway:
         service.config = service.telemetry.config = config
         service.last_reload = Reload(time.time())
         service.telemetry.metrics.reloads.add("ok")
-        log.info("the config was reloaded", extra=fields(backends=len(service.fleet.roster.backends)))
+        log.info("the config was reloaded", extra=fields(backends=len(service.roster.backends)))
 
     async def drain(self) -> None:
         """Refuse new work, and give what is running `timeouts.shutdown` to end."""
@@ -84,11 +89,11 @@ class Gateway:
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
         service, tasks = self.service, Background()
         async with AsyncExitStack() as stack:
-            for part in (self._client, service.state, service.telemetry, service.fleet, tasks):
+            for part in (self._client, service.state, service.telemetry, service.supervisor, tasks):
                 stack.push_async_callback(part.close)
             tasks.spawn(self._client.lag.watch())
             await service.state.start()
-            await service.fleet.start()
-            tasks.spawn(status.keep_reporting(service.fleet, service.state, service.telemetry))
+            await service.supervisor.start()
+            tasks.spawn(status.keep_reporting(service.supervisor, service.state, service.telemetry))
             service.started = True
             yield

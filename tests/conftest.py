@@ -17,7 +17,7 @@ httpx.create_ssl_context = cache(httpx.create_ssl_context)
 @pytest.fixture(autouse=True)
 def _patient_first_probes(monkeypatch):
     """On a busy machine even a sound engine can miss the gateway's own short wait."""
-    monkeypatch.setattr("gateway.fleet.fleet.FIRST_PROBE_SECONDS", harness.PATIENCE_SECONDS)
+    monkeypatch.setattr("gateway.health.supervisor.FIRST_PROBE_SECONDS", harness.PATIENCE_SECONDS)
 
 
 @pytest.fixture

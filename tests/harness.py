@@ -213,7 +213,7 @@ class Rig(Caller):
         return client
 
     def backend(self, name):
-        return self.service.fleet.roster.backends[name]
+        return self.service.roster.backends[name]
 
     def quarantined(self, name):
         return any(replica.standing.quarantined for replica in self.backend(name).replicas.values())
@@ -226,8 +226,8 @@ class Rig(Caller):
         service = self.service
         await until(
             lambda: (
-                not (service.replies or service.budget.used or service.fleet.dispatcher.queue)
-                and not any(backend.load.in_flight for backend in service.fleet.roster.backends.values())
+                not (service.replies or service.budget.used or service.balancer.dispatcher.queue)
+                and not any(backend.load.in_flight for backend in service.roster.backends.values())
                 and not any(engine.running for engine in self.engines.values())
             )
         )

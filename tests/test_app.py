@@ -75,7 +75,7 @@ async def test_a_waiting_request_follows_its_name_to_another_model(start):
     rig = await start(*engines, backends={"a": {"max_concurrency": 1}}, models={"sim": {"served_as": ["old"]}})
     stream, release = await paused(rig, rig.a)
     waiting = asyncio.create_task(rig.ask())
-    await until(lambda: rig.service.fleet.dispatcher.queue)
+    await until(lambda: rig.service.balancer.dispatcher.queue)
     await keep_only(rig, "b", models={"sim": {"served_as": ["new"]}})
     assert (await waiting).headers["x-gateway-backend"] == "b"
     release.set()
@@ -83,7 +83,7 @@ async def test_a_waiting_request_follows_its_name_to_another_model(start):
 
 
 async def test_a_backend_is_replaced_only_once_its_successor_has_answered(start, stack, monkeypatch):
-    monkeypatch.setattr("gateway.fleet.fleet.FIRST_PROBE_SECONDS", 0)
+    monkeypatch.setattr("gateway.health.supervisor.FIRST_PROBE_SECONDS", 0)
     rig = await start("vllm")
     await until(lambda: rig.backend("a").state == "healthy")
     successor = await stack.enter_async_context(SimulatedEngine(hung=True))
@@ -137,7 +137,7 @@ async def test_a_drain_refuses_new_work_and_finishes_what_is_running_or_waiting(
     rig = await start("vllm", backends={"a": {"max_concurrency": 1}}, timeouts={"shutdown": 600})
     stream, release = await paused(rig, rig.a)
     waiting = asyncio.create_task(rig.ask(stream=True))
-    await until(lambda: rig.service.fleet.dispatcher.queue)
+    await until(lambda: rig.service.balancer.dispatcher.queue)
     draining = asyncio.create_task(rig.gateway.drain())
     await until(lambda: rig.service.closing)
     assert [(await rig.send("GET", path)).status for path in ("/ready", "/health")] == [503, 200]

@@ -9,14 +9,14 @@ import tracemalloc
 
 import pytest
 
+from gateway.apis import CHAT
+from gateway.history import turns_of
 from gateway.simulator import Drop, SimulatedEngine
 from gateway.upstream.attempt import SLICE_CHARS
-from gateway.wire import CHAT
-from gateway.wire.history import turns_of
-from tests.api.kit import refusal, served
+from tests.answer.kit import answer_to, attempt_at, chunk, frames
 from tests.guard.shapes import prose
 from tests.harness import process, until
-from tests.wire.kit import answer_to, attempt_at, chunk, frames
+from tests.server.kit import refusal, served
 
 EMBED = json.dumps({"model": "sim", "input": "tide"}).encode()
 VECTORS = json.dumps({"model": "sim", "data": [{"embedding": [0.123456789] * 4096}] * 160}).encode()  # 8 MB
@@ -142,7 +142,7 @@ async def test_a_download_is_finished_after_sigterm(engine, stack):
 
 
 async def test_a_model_is_not_unknown_while_a_first_probe_is_out(start, monkeypatch):
-    monkeypatch.setattr("gateway.fleet.fleet.FIRST_PROBE_SECONDS", 0.01)
+    monkeypatch.setattr("gateway.health.supervisor.FIRST_PROBE_SECONDS", 0.01)
     rig = await start("vllm", SimulatedEngine(models=["late"], hung=True), timeouts={"connect": 60})
     await until(lambda: rig.backend("a").state == "healthy")
     got = await rig.ask(model="late")

@@ -115,7 +115,7 @@ async def gateway(replicas: int) -> AsyncIterator[Client]:
         config = Config.model_validate({"backends": backends, "timeouts": {"shutdown": 0}})
         with server.listen("127.0.0.1", 0) as listener:
             async with server.serving(own := Gateway(config), listener), aiohttp.ClientSession() as http:
-                for monitor in own.service.fleet.monitors.values():
+                for monitor in own.service.supervisor.monitors.values():
                     await monitor.probed.wait()
                 yield Client(server.url_of(listener), http, engines)
     finally:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from benchmarks.guard.corpus import Record
 from gateway.guard import Channel, ChoiceGuard, Kind, Prompt, repeated_calls
 from gateway.guard.replay import as_tokens, replay
+from gateway.history import turns_of
 from gateway.relay.relay import NOTEWORTHY_REPEATS
 from gateway.simulator.answers import right_answer
-from gateway.wire.history import turns_of
 
 COST_RUNS = 5
 

@@ -6,13 +6,14 @@ import time
 from random import Random
 
 from benchmarks.routing.scenario import text
+from gateway.balance import affinity
+from gateway.balance.dispatch import Dispatcher, Waiter
+from gateway.balance.pick import Work, choose
+from gateway.balance.routing import Offer
 from gateway.config import BackendConfig
 from gateway.config.schema import Queue
 from gateway.engines import Card
-from gateway.fleet import Backend, affinity
-from gateway.fleet.choice import Work, choose
-from gateway.fleet.dispatch import Dispatcher, Waiter
-from gateway.fleet.routing import Offer
+from gateway.fleet import Backend
 from gateway.state import State
 
 BACKENDS = 200

@@ -2,9 +2,9 @@
 
 from benchmarks.routing import scenario
 from benchmarks.routing.world import Engine, Request, World
+from gateway.balance import affinity
+from gateway.balance.pick import Work, choose
 from gateway.engines import Gauges
-from gateway.fleet import affinity
-from gateway.fleet.choice import Work, choose
 from gateway.fleet.load import Load
 
 

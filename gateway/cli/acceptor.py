@@ -13,10 +13,10 @@ from typing import cast
 
 import orjson
 
-from gateway.api.headers import for_failure
 from gateway.background import Background
+from gateway.errors import openai_shape
 from gateway.failure import Cause, Failure
-from gateway.wire.errors import openai_shape
+from gateway.server.headers import for_failure
 
 SPARE_DESCRIPTORS = 24
 """Not given to clients: half may be busy with refusals, and the rest are left for reaching engines."""

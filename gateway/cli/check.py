@@ -11,12 +11,13 @@ from gateway.cli.source import Source
 from gateway.cli.terminal import Problem, table
 from gateway.config import Config, ConfigError
 from gateway.failure import Cause, Failure, Trait
-from gateway.fleet import Backend, Replica, copy_test
-from gateway.fleet.canary import Canary, CanarySender, examine
+from gateway.fleet import Backend, Replica
 from gateway.fleet.catalog import Catalog
 from gateway.fleet.discovery import Discovery
-from gateway.fleet.probe import Probe
 from gateway.fleet.standing import Result, Standing
+from gateway.health import copy_test
+from gateway.health.canary import Canary, CanarySender, examine
+from gateway.health.probe import Probe
 from gateway.state import state_for
 from gateway.text import printable
 from gateway.upstream import Client

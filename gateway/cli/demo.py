@@ -19,8 +19,8 @@ from gateway.app import Gateway
 from gateway.background import Background
 from gateway.cli import server
 from gateway.config import Config
+from gateway.json import Json
 from gateway.simulator import Drop, Fault, Flood, Loop, RightAnswer, Salad, SimulatedEngine, right_answer
-from gateway.wire import Json
 
 MODEL = "demo"
 QUESTION = "Tell me about the harbour."
@@ -94,7 +94,7 @@ class _Tour:
         """Of the latest request."""
 
     async def run(self) -> None:
-        backends = self._service.fleet.roster.backends
+        backends = self._service.roster.backends
         await _until(lambda: all(backend.replicas for backend in backends.values()))
         replica = backends[BAD].replicas[BAD_SERVES]
         _say(f"Three simulated engines serve the model {MODEL!r}. Their answers are made-up prose.")

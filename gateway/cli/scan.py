@@ -11,7 +11,7 @@ import orjson
 
 from gateway.guard import Channel, Turn
 from gateway.guard.replay import Outcome, as_tokens, replay
-from gateway.wire.history import turns_of
+from gateway.history import turns_of
 
 _RECORD_SUFFIXES = (".jsonl", ".ndjson")
 _UNDECODED = re.compile("[\udc80-\udcff]")

@@ -13,11 +13,11 @@ from contextlib import asynccontextmanager, suppress
 
 import uvicorn
 
-from gateway.api.keys import is_loopback
 from gateway.app import Gateway
 from gateway.cli.acceptor import Acceptor
 from gateway.cli.connection import Server
 from gateway.cli.terminal import Problem
+from gateway.server.keys import is_loopback
 
 BACKLOG = 4096
 IDLE_SECONDS = 75

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gateway.wire import CHAT, COMPLETIONS, MESSAGES, Json, Request
-from gateway.wire.request import dig, sets
+from gateway.apis import CHAT, COMPLETIONS, MESSAGES
+from gateway.json import Json, dig, sets
+from gateway.request import Request
 
 MAX_MODELS = 256
 MAX_NAME_CHARS = 512

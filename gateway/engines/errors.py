@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
+from gateway.answer.events import Finish
 from gateway.failure import Cause, Failure
-from gateway.wire.events import Finish
 
 MAX_MESSAGE_CHARS = 4000
 MAX_PARAM_CHARS = 200

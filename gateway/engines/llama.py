@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from gateway.apis import RESPONSES
 from gateway.engines.base import NEVER, Card, Engine, Version, context_in
-from gateway.wire import RESPONSES, Json
-from gateway.wire.request import dig
+from gateway.json import Json, dig
 
 
 class LlamaCpp(Engine):

@@ -3,8 +3,10 @@
 import secrets
 from collections.abc import Mapping
 
+from gateway.apis import APIS, COUNT_TOKENS, MESSAGES, RESPONSES
 from gateway.engines.base import Card, Gauges, Headers, KnownEngine, Version, samples
-from gateway.wire import APIS, COUNT_TOKENS, MESSAGES, RESPONSES, Json, Request
+from gateway.json import Json
+from gateway.request import Request
 
 
 class SGLang(KnownEngine):

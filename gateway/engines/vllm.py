@@ -3,9 +3,10 @@
 import secrets
 from collections.abc import Mapping
 
+from gateway.apis import COUNT_TOKENS, MESSAGES, RESPONSES
 from gateway.engines.base import Gauges, Headers, KnownEngine, Version, samples
-from gateway.wire import COUNT_TOKENS, MESSAGES, RESPONSES, Json, Request
-from gateway.wire.request import dig
+from gateway.json import Json, dig
+from gateway.request import Request
 
 
 class VLLM(KnownEngine):

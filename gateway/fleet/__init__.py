@@ -1,8 +1,6 @@
-"""Backends: discovery, health, canaries, choice and the queue."""
+"""The backends and replicas that exist, and their state. It decides nothing."""
 
 from gateway.fleet.backend import Backend, Replica
-from gateway.fleet.dispatch import Lease
-from gateway.fleet.fleet import Fleet
-from gateway.fleet.routing import Routing, Tried
+from gateway.fleet.roster import Roster
 
-__all__ = ["Backend", "Fleet", "Lease", "Replica", "Routing", "Tried"]
+__all__ = ["Backend", "Replica", "Roster"]

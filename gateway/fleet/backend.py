@@ -10,12 +10,13 @@ from gateway.engines import Card, Engine, detect
 from gateway.fleet.conduct import Conduct
 from gateway.fleet.load import Load
 from gateway.fleet.standing import Standing
+from gateway.request import Route
 from gateway.telemetry import Change, Place
 from gateway.telemetry.activity import Activity
 from gateway.upstream import Server, Target
-from gateway.wire.request import Route
 
 FAILURES_UNTIL_DOWN = 3
+NOT_ANSWERING = "not answering"
 
 # Model cards do not say what a model is for.
 _POOLING_NAME = re.compile(r"embed|rerank|whisper", re.IGNORECASE)
@@ -58,6 +59,13 @@ class Backend:
     def missed_probe(self) -> str | None:
         """What is wrong, if it is not answering just now, whether or not that has changed its state."""
         return self.probe_failure if self.failures or self.load.silent else None
+
+    @property
+    def probed(self) -> dict[str, str]:
+        """What the probes say, drained or not. A frozen engine stays up for as long as its stuck requests excuse it."""
+        if self.reach is BackendState.HEALTHY and self.missed_probe:
+            return {"state": NOT_ANSWERING, "reason": self.missed_probe}
+        return {"state": self.reach.value, "reason": self.reason}
 
     @property
     def state(self) -> BackendState:

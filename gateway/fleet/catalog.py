@@ -6,7 +6,7 @@ from functools import cached_property
 from gateway.config import ClientKey, Config
 from gateway.failure import Cause, Refusal
 from gateway.fleet.backend import Backend, BackendState, Replica
-from gateway.wire import Json
+from gateway.json import Json
 
 MAX_LISTED_NAMES = 50
 

@@ -24,7 +24,7 @@ class Fault(Enum):
     """On a request that had failed elsewhere, or went on to. It raises what peers are allowed, and accuses nobody."""
 
 
-class Served(NamedTuple):
+class RequestOutcome(NamedTuple):
     at: float
     with_tools: bool = False
     fault: Fault | None = None
@@ -56,9 +56,9 @@ class Conduct:
     """Each gateway keeps its own. However often one conversation fails, it counts once."""
 
     def __init__(self) -> None:
-        self._served: deque[Served] = deque(maxlen=KEPT_REQUESTS)
+        self._served: deque[RequestOutcome] = deque(maxlen=KEPT_REQUESTS)
 
-    def add(self, served: Served) -> None:
+    def add(self, served: RequestOutcome) -> None:
         self._served.append(served)
 
     def clear(self) -> None:
@@ -93,13 +93,13 @@ class Conduct:
                 )
         return None
 
-    def _since(self, start: float, with_tools: bool) -> list[Served]:
+    def _since(self, start: float, with_tools: bool) -> list[RequestOutcome]:
         return [each for each in self._served if each.at >= start and each.with_tools == with_tools]
 
 
-def _conversations(served: Iterable[Served], fault: Fault) -> int:
+def _conversations(served: Iterable[RequestOutcome], fault: Fault) -> int:
     return len({each.conversation for each in served if each.fault is fault})
 
 
-def _with_any_habit(served: Sequence[Served]) -> Share:
+def _with_any_habit(served: Sequence[RequestOutcome]) -> Share:
     return Share(sum(each.fault in (Fault.HABIT, Fault.SHARED_HABIT) for each in served), len(served))

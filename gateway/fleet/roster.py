@@ -9,7 +9,7 @@ from gateway.fleet.backend import Backend, Replica
 from gateway.fleet.catalog import Catalog
 from gateway.fleet.standing import Standing
 from gateway.state import State
-from gateway.telemetry import Change, Grounds, Step, Telemetry
+from gateway.telemetry import AttemptReport, Change, Grounds, Telemetry
 
 RECORD_SECONDS = 30 * 24 * 3600
 """How long the record of a backend that has left the config is kept; it is also the longest that a drain can last."""
@@ -18,13 +18,14 @@ FORGETTING_SECONDS = 3600
 
 
 class Roster:
-    def __init__(self, config: Config, state: State, telemetry: Telemetry, on_change: Callable[[], None]) -> None:
+    def __init__(self, config: Config, state: State, telemetry: Telemetry) -> None:
         self.config = config
         self.backends: dict[str, Backend] = {}
         self.catalog = Catalog((), config)
+        self.listeners: list[Callable[[], None]] = []
+        """Each is called after any change."""
         self._state = state
         self._telemetry = telemetry
-        self._on_change = on_change
         state.on_records = self._adopt_records
 
     def replace(self, config: Config, backends: dict[str, Backend]) -> None:
@@ -54,12 +55,12 @@ class Roster:
             self._telemetry.changed(Change.DRAINING if draining else Change.RESUMED, backend.place, "an operator asked")
             self._adopt_records()
 
-    def quarantine(self, replica: Replica, reason: str, grounds: Grounds, cause: Step) -> None:
+    def quarantine(self, replica: Replica, reason: str, grounds: Grounds, cause: AttemptReport) -> None:
         standing = replica.standing.quarantine(reason, time.time(), self.config.health.cooldown)
         self.set_standing(replica, standing, grounds, cause)
 
     def set_standing(
-        self, replica: Replica, standing: Standing, grounds: Grounds | None = None, cause: Step | None = None
+        self, replica: Replica, standing: Standing, grounds: Grounds | None = None, cause: AttemptReport | None = None
     ) -> None:
         if standing == replica.standing or not self.holds(replica.backend):
             return
@@ -93,4 +94,5 @@ class Roster:
 
     def _refresh(self) -> None:
         self.catalog = Catalog(self.backends.values(), self.config)
-        self._on_change()
+        for listener in self.listeners:
+            listener()

@@ -15,9 +15,9 @@ How the text was cut into deltas can change what waits, and the verdict on a run
 of each delta. It changes no other verdict on text.
 """
 
-from gateway.guard.choice import ChoiceGuard
 from gateway.guard.conversation import repeated_calls
 from gateway.guard.debris import without_control_tail
+from gateway.guard.guard import ChoiceGuard
 from gateway.guard.prompt import Prompt, Turn
 from gateway.guard.salad import may_end_in_salad
 from gateway.guard.verdict import Channel, Kind, Trip

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gateway.guard.choice import ChoiceGuard
+from gateway.guard.guard import ChoiceGuard
 from gateway.guard.prompt import Prompt, Turn
 from gateway.guard.verdict import Channel, Trip
 from gateway.text import CHARS_PER_TOKEN

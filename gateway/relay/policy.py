@@ -7,9 +7,10 @@ was meant; and if a loop outlasts that, a last attempt samples differently.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gateway.balance import PastAttempt
 from gateway.config.schema import Retry
 from gateway.failure import Cause, Failure, Trait
-from gateway.fleet import Replica, Tried
+from gateway.fleet import Replica
 from gateway.guard import Kind
 from gateway.upstream import Approach
 
@@ -22,7 +23,7 @@ _REPEATS = (Cause.LOOP, Cause.DRIFT)
 _TRIPS = (Cause.FLOOD, Cause.SALAD, *_REPEATS)
 
 
-def approach_for(replica: Replica, tried: Sequence[Tried], retry: Retry) -> Approach:
+def approach_for(replica: Replica, tried: Sequence[PastAttempt], retry: Retry) -> Approach:
     room = retry.max_attempts - _spent(tried)
     salads = _ending_in(tried, Cause.SALAD)
     return Approach(
@@ -33,7 +34,7 @@ def approach_for(replica: Replica, tried: Sequence[Tried], retry: Retry) -> Appr
     )
 
 
-def reason_to_stop(tried: Sequence[Tried], obstacle: str | None, retry: Retry) -> str | None:
+def reason_to_stop(tried: Sequence[PastAttempt], obstacle: str | None, retry: Retry) -> str | None:
     """Why there will be no further attempt, as a sentence for the client. None if there may be one."""
     failure, endless = tried[-1].failure, _endless(tried)
     if failure is None or not failure.has(Trait.RETRY):
@@ -51,27 +52,27 @@ def reason_to_stop(tried: Sequence[Tried], obstacle: str | None, retry: Retry) -
     return "No attempts are left." if _spent(tried) >= retry.max_attempts else None
 
 
-def _spent(tried: Sequence[Tried]) -> int:
+def _spent(tried: Sequence[PastAttempt]) -> int:
     return sum(not (each.failure and each.failure.has(Trait.FREE)) for each in tried)
 
 
-def _ending_in(tried: Sequence[Tried], *causes: Cause) -> list[Tried]:
+def _ending_in(tried: Sequence[PastAttempt], *causes: Cause) -> list[PastAttempt]:
     return [each for each in tried if each.failure and each.failure.cause in causes]
 
 
-def _endless(tried: Sequence[Tried]) -> list[Tried]:
+def _endless(tried: Sequence[PastAttempt]) -> list[PastAttempt]:
     """The loops that a second opinion has confirmed. One that reached the token limit, twice, is as good as that."""
     loops = _ending_in(tried, *_REPEATS)
     return [each for number, each in enumerate(loops) if number or (each.step.trip and each.step.trip.confirmed)]
 
 
-def _would_alter_data(tried: Sequence[Tried], retry: Retry) -> bool:
+def _would_alter_data(tried: Sequence[PastAttempt], retry: Retry) -> bool:
     return not retry.sampling_after_loop and any(
         each.step.trip and each.step.trip.structured for each in _endless(tried)
     )
 
 
-def _repeated_one_thing(tried: Sequence[Tried]) -> bool:
+def _repeated_one_thing(tried: Sequence[PastAttempt]) -> bool:
     """Whether two attempts did. If not, the loop has had no second opinion yet. A unit may start anywhere."""
     trips = [each.step.trip for each in _ending_in(tried, *_TRIPS) if each.step.trip]
     return len({frozenset("" if trip.kind is Kind.DRIFT else trip.excerpt) for trip in trips}) < len(trips)
@@ -89,7 +90,7 @@ def untranslatable(field: str, path: str) -> Failure:
     return Failure(Cause.INVALID_REQUEST, why, param=field)
 
 
-def final_failure(tried: Sequence[Tried], why: str, shown: bool) -> Failure:
+def final_failure(tried: Sequence[PastAttempt], why: str, shown: bool) -> Failure:
     """The one failure that best explains a request's end."""
     failed = [(each.replica.backend.name, each.failure) for each in tried if each.failure]
     # A later replica that was busy or lacked the route says less than an earlier one that tried and failed.

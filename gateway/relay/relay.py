@@ -8,9 +8,15 @@ from typing import NamedTuple
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
+from gateway.answer import Answer
+from gateway.answer.events import Ending
+from gateway.answer.transcript import Continue, Impossible
+from gateway.balance import Balancer, Lease, PastAttempt, Routing
 from gateway.failure import Cause, Failure, Refusal, Trait
-from gateway.fleet import Fleet, Lease, Replica, Routing, Tried
+from gateway.fleet import Replica
 from gateway.guard import repeated_calls
+from gateway.health import Blame
+from gateway.json import MALFORMED, Body
 from gateway.relay import policy
 from gateway.telemetry import Telemetry, Trace
 from gateway.telemetry.captures import Evidence
@@ -18,9 +24,6 @@ from gateway.text import CHARS_PER_TOKEN
 from gateway.upstream import Approach, Attempt, Client, Transfer
 from gateway.upstream.plan import route_for
 from gateway.upstream.transfer import Emit, Reserve
-from gateway.wire import Answer
-from gateway.wire.events import MALFORMED, Body, Ending
-from gateway.wire.transcript import Continue, Impossible
 
 BACKOFF_SECONDS = 0.1
 NOTEWORTHY_REPEATS = 5
@@ -31,7 +34,8 @@ _ILL_FITTING = Failure(Cause.BAD_RESPONSE, "sent events that do not fit together
 
 @dataclass(frozen=True, slots=True)
 class Relay:
-    fleet: Fleet
+    balancer: Balancer
+    blame: Blame
     client: Client
     telemetry: Telemetry
 
@@ -40,7 +44,7 @@ class Relay:
         try:
             return await _Attempts(self, answer, routing, trace, emit, reserve).run()
         finally:
-            self.fleet.blame.request_ended(routing)
+            self.blame.request_ended(routing)
 
 
 class _Doubtful(NamedTuple):
@@ -86,10 +90,10 @@ class _Attempts:
 
     async def _step(self) -> float | None:
         """Make one attempt. Gives the pause before the next, or None if there is to be none."""
-        routing, fleet, transcript = self._routing, self._relay.fleet, self._answer.transcript
+        routing, balancer, transcript = self._routing, self._relay.balancer, self._answer.transcript
         try:
             self._require_route()
-            lease = await fleet.lease(routing)
+            lease = await balancer.lease(routing)
         except Refusal as refusal:
             if not routing.tried or refusal.failure.cause is Cause.INVALID_REQUEST:
                 raise
@@ -98,7 +102,7 @@ class _Attempts:
         try:
             await self._attempt(lease)
         finally:
-            await fleet.dispatcher.release(lease)
+            await balancer.dispatcher.release(lease)
         if self._last_bytes is not None:
             return None
         resume = transcript.resume()
@@ -108,7 +112,7 @@ class _Attempts:
             routing.models = [lease.model]
         obstacle = resume.why if isinstance(resume, Impossible) else None
         why = policy.reason_to_stop(routing.tried, obstacle, self._request.settings.retry)
-        if why is None and routing.offer(fleet.catalog) is None:
+        if why is None and routing.offer(balancer.roster.catalog) is None:
             self._require_route()
             continues = isinstance(resume, Continue)
             why = "No replica can continue the answer." if continues else "No other replica is available."
@@ -137,13 +141,13 @@ class _Attempts:
             if attempt.failure and joined:
                 attempt.failure = policy.as_continuation(attempt.failure)
             step = transfer.report(place, method)
-            routing.tried.append(Tried(lease.model, replica, step, request.enforced))
+            routing.tried.append(PastAttempt(lease.model, replica, step, request.enforced))
             relay.telemetry.attempt_ended(trace, step, _evidence(attempt))
-            relay.fleet.blame.attempt_ended(request, lease, step, request.enforced)
+            relay.blame.attempt_ended(request, lease, step, request.enforced)
 
     def _approach(self, lease: Lease) -> Approach:
         approach = policy.approach_for(lease.replica, self._routing.tried, self._request.settings.retry)
-        alone = len(self._relay.fleet.catalog.models.get(lease.model, ())) == 1
+        alone = len(self._relay.balancer.roster.catalog.models.get(lease.model, ())) == 1
         return replace(approach, keeps_store=True) if alone and self._request.may_be_stored else approach
 
     def _take_ending(self, attempt: Attempt, lease: Lease) -> None:
@@ -178,7 +182,7 @@ class _Attempts:
         return route_for(self._request, replica.target, Approach()) is not None
 
     def _require_route(self) -> None:
-        request, catalog = self._request, self._relay.fleet.catalog
+        request, catalog = self._request, self._relay.balancer.roster.catalog
         if field := request.untranslatable:
             replicas = [replica for model in self._routing.models for replica in catalog.models.get(model, ())]
             if replicas and not any(map(self._has_route, replicas)):
@@ -188,7 +192,7 @@ class _Attempts:
         """Only a replica that has just turned the request away is given a moment."""
         tried = self._routing.tried
         unwilling = {each.replica for each in tried if each.failure and each.failure.has(Trait.UNWILLING)}
-        offer = unwilling and self._routing.offer(self._relay.fleet.catalog)
+        offer = unwilling and self._routing.offer(self._relay.balancer.roster.catalog)
         return BACKOFF_SECONDS * len(tried) if offer and unwilling.issuperset(offer.replicas) else 0
 
 

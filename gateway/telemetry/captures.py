@@ -10,11 +10,11 @@ from pathlib import Path
 
 import orjson
 
+from gateway.answer.events import Delta
 from gateway.guard import Channel, Trip, Turn
-from gateway.guard.choice import MAX_EMPTY_DELTAS
+from gateway.guard.guard import MAX_EMPTY_DELTAS
+from gateway.json import Json
 from gateway.telemetry.incidents import Incident
-from gateway.wire import Json
-from gateway.wire.events import Delta
 
 FORMAT_VERSION = 1
 MAX_CAPTURES = 100

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from gateway.telemetry.trace import Place, Step
+from gateway.telemetry.trace import AttemptReport, Place
 
 Incident = dict[str, Any]
 
@@ -22,7 +22,7 @@ def incident(kind: str, place: Place, message: str, **details: object) -> Incide
     return known | dict.fromkeys(_OF_A_REQUEST + _OF_A_TRIP) | details
 
 
-def of_step(step: Step, request_id: str | None, excerpts: bool) -> Incident:
+def of_step(step: AttemptReport, request_id: str | None, excerpts: bool) -> Incident:
     """For an attempt that failed, that the guard would have stopped, or whose repetition turned out to be meant."""
     details: Incident = {"request_id": request_id, "discarded_tokens": step.discarded_tokens, "tokens": step.tokens}
     trip, failure = step.trip or (None if step.failure else step.spared), step.failure

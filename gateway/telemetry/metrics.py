@@ -8,11 +8,11 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.metrics import MetricWrapperBase
 
+from gateway.apis import APIS
 from gateway.config import ClientKey
 from gateway.failure import ATTEMPT_CAUSES
 from gateway.guard import Kind
-from gateway.telemetry.trace import NO_KEY, OUTCOMES, UNKNOWN_MODEL, Grounds, Step, Trace
-from gateway.wire import APIS
+from gateway.telemetry.trace import NO_KEY, OUTCOMES, UNKNOWN_MODEL, AttemptReport, Grounds, Trace
 
 Labels = tuple[str, ...]
 Levels = Mapping[str, Iterable[tuple[Labels, float]]]
@@ -123,7 +123,7 @@ class Metrics:
             self._key_tokens.add(key, trace.model, "prompt", amount=trace.prompt_tokens)
             self._key_tokens.add(key, trace.model, "completion", amount=trace.tokens)
 
-    def count_attempt(self, step: Step) -> None:
+    def count_attempt(self, step: AttemptReport) -> None:
         backend, model = step.place.backend, step.place.model or ""
         self._attempts.add(backend, model, step.outcome)
         self._prompt_tokens.add(backend, model, amount=step.prompt_tokens)

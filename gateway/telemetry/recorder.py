@@ -16,7 +16,7 @@ from gateway.telemetry.incidents import Incident
 from gateway.telemetry.ledger import Ledger
 from gateway.telemetry.logs import fields
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.trace import NO_KEY, Grounds, Headers, Place, Step, Trace
+from gateway.telemetry.trace import NO_KEY, AttemptReport, Grounds, Headers, Place, Trace
 from gateway.telemetry.tracing import spans_if_wanted
 from gateway.telemetry.webhook import Post, Webhook
 
@@ -77,7 +77,7 @@ class Telemetry:
         """Takes the headers that are to go upstream, and gives them with this attempt's trace context."""
         return self._spans.attempt_began(trace, place, headers) if self._spans and trace.spans else headers
 
-    def attempt_ended(self, trace: Trace, step: Step, evidence: captures.Evidence | None = None) -> None:
+    def attempt_ended(self, trace: Trace, step: AttemptReport, evidence: captures.Evidence | None = None) -> None:
         trace.steps.append(step)
         self.metrics.count_attempt(step)
         if self._spans and len(trace.spans) > 1:
@@ -125,12 +125,17 @@ class Telemetry:
         message = f"was given a conversation that ends in the same calls and results {times} times running"
         self._file(incidents.incident("repeated_calls", place, message, request_id=trace.id), trace)
 
-    def canary_failed(self, step: Step) -> None:
+    def canary_failed(self, step: AttemptReport) -> None:
         incident = incidents.of_step(step, None, self.config.incidents.excerpts)
         self._file(incident | {"kind": "canary", "message": f"a canary {incident['message']}"})
 
     def changed(
-        self, change: Change, place: Place, reason: str, grounds: Grounds | None = None, cause: Step | None = None
+        self,
+        change: Change,
+        place: Place,
+        reason: str,
+        grounds: Grounds | None = None,
+        cause: AttemptReport | None = None,
     ) -> None:
         """A quarantine has its `grounds`, and the attempt that was its `cause`."""
         evidence = cause and incidents.of_step(cause, None, self.config.incidents.excerpts)

@@ -16,7 +16,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from gateway.failure import Cause, Failure
-from gateway.telemetry.trace import Headers, Place, Step, Trace
+from gateway.telemetry.trace import AttemptReport, Headers, Place, Trace
 
 _Attributes = Mapping[str, str | float | None]
 
@@ -59,7 +59,7 @@ class Spans:
         others = [line for line in headers if line[0] not in _CONTEXT_HEADERS]
         return [*others, *((name.encode(), value.encode()) for name, value in context.items())]
 
-    def attempt_ended(self, trace: Trace, step: Step) -> None:
+    def attempt_ended(self, trace: Trace, step: AttemptReport) -> None:
         attributes: _Attributes = {
             "gen_ai.operation.name": _operation(trace),
             "gen_ai.provider.name": step.place.engine,

@@ -47,7 +47,7 @@ class Place(NamedTuple):
 
 
 @dataclass(slots=True)
-class Step:
+class AttemptReport:
     """One attempt, once it has ended."""
 
     place: Place
@@ -85,7 +85,7 @@ class Trace:
     """The client's name for the model, where that is an alias or unknown. It is logged, but is never a label."""
     backend: str | None = None
     attempts: int = 0
-    steps: list[Step] = field(default_factory=list)
+    steps: list[AttemptReport] = field(default_factory=list)
     incidents: list[dict[str, Any]] = field(default_factory=list)
     truncated: bool = False
     doubtful: bool = False

@@ -11,19 +11,21 @@ from dataclasses import replace
 
 import orjson
 
+from gateway.answer import Answer
+from gateway.answer.events import CONTENT, REASONING, Delta, Ending, Event, Finish, Usage, parts_of
+from gateway.answer.join import rest_of_word, swallow
+from gateway.answer.markup import MarkupWatch
+from gateway.answer.transcript import Continue, Impossible
+from gateway.apis import CHAT
 from gateway.engines import errors
 from gateway.failure import Cause, Failure, Refusal
 from gateway.guard import Channel, ChoiceGuard, Kind, Prompt, Trip
+from gateway.json import MALFORMED, Body
+from gateway.sse import Framer, payload_of
 from gateway.upstream.choice import Choice
 from gateway.upstream.conclusion import conclude, failure_of
 from gateway.upstream.plan import Approach, learn_from, plan
 from gateway.upstream.server import Target
-from gateway.wire import CHAT, Answer
-from gateway.wire.events import CONTENT, MALFORMED, REASONING, Body, Delta, Ending, Event, Finish, Usage, parts_of
-from gateway.wire.join import rest_of_word, swallow
-from gateway.wire.markup import MarkupWatch
-from gateway.wire.sse import Framer, payload_of
-from gateway.wire.transcript import Continue, Impossible
 
 SLICE_CHARS = 16_384
 """Longer output is judged a slice at a time, with a pause after each."""

@@ -1,8 +1,8 @@
 """One choice of an attempt: how much of it has come, and whether its latest output must wait. No I/O."""
 
+from gateway.answer.events import ARGUMENTS, CONTENT, Delta, Finish
+from gateway.answer.markup import MarkupWatch
 from gateway.guard import ChoiceGuard
-from gateway.wire.events import ARGUMENTS, CONTENT, Delta, Finish
-from gateway.wire.markup import MarkupWatch
 
 
 class Choice:

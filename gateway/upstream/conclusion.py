@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from gateway.answer import doubt, schema
+from gateway.answer.events import ARGUMENTS, CONTENT, REASONING, Delta, Ending, Finish, parts_of, text_of
+from gateway.answer.transcript import Transcript
 from gateway.failure import Cause, Failure
 from gateway.guard import Kind, Trip, repeated_calls
+from gateway.request import Request
 from gateway.upstream.plan import Approach
-from gateway.wire import Request, doubt, schema
-from gateway.wire.events import ARGUMENTS, CONTENT, REASONING, Delta, Ending, Finish, parts_of, text_of
-from gateway.wire.transcript import Transcript
 
 _BROKEN_CALL = Failure(Cause.BROKEN_CALL, "sent a tool call whose arguments are not JSON")
 _MISFIT = Failure(Cause.BAD_JOIN, "carried on the answer, but the whole is not JSON that is known to fit its schema")

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+from gateway.answer.join import extended
+from gateway.answer.transcript import Afresh, Continue
+from gateway.apis import CHAT
+from gateway.apis.translation import with_one_system_message
 from gateway.engines import errors
 from gateway.engines.base import Headers
 from gateway.failure import Cause, Failure
+from gateway.json import Json, whole_number
+from gateway.request import JSON_GRAMMARS, Request, Route
 from gateway.upstream.server import Target
-from gateway.wire import CHAT, Json, Request
-from gateway.wire.join import extended
-from gateway.wire.request import JSON_GRAMMARS, Route, whole_number
-from gateway.wire.transcript import Afresh, Continue
-from gateway.wire.translation import with_one_system_message
 
 
 @dataclass(frozen=True, slots=True)

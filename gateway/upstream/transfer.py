@@ -12,7 +12,7 @@ import orjson
 from gateway.background import Deadline, drop_tracebacks
 from gateway.engines import errors
 from gateway.failure import Cause, Failure, Refusal
-from gateway.telemetry import Place, Step
+from gateway.telemetry import AttemptReport, Place
 from gateway.upstream.attempt import Attempt
 from gateway.upstream.client import MAX_ERROR_BYTES, NETWORK_ERRORS, Client, connection_failure, read_whole, reader_of
 
@@ -72,10 +72,10 @@ class Transfer:
             deadline.cancel()
             await self._stop(reader)
 
-    def report(self, place: Place, method: str | None = None) -> Step:
+    def report(self, place: Place, method: str | None = None) -> AttemptReport:
         attempt, transcript = self._attempt, self._attempt.answer.transcript
         tokens, kept = attempt.tokens, max(transcript.tokens - transcript.earlier_tokens, 0)
-        return Step(
+        return AttemptReport(
             place,
             method,
             attempt.failure,

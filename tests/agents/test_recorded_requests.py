@@ -5,9 +5,9 @@ import json
 import pytest
 
 from gateway.simulator import Flood, HttpError, SimulatedEngine, right_answer
-from tests.api.kit import CAPTURES
 from tests.harness import PATHS, clients_requests, fail_in_turn
 from tests.sdks import going_up_as
+from tests.server.kit import CAPTURES
 
 TASK = "Write the two marker files."
 CLAUDE_CODE, CODEX = (json.loads(path.read_text()) for path in sorted((CAPTURES / "agents").iterdir()))

@@ -19,10 +19,10 @@ import pytest
 import yaml
 
 from gateway import load_config
+from gateway.apis import APIS
 from gateway.app import CUT_OFF_SECONDS
 from gateway.cli import serve
 from gateway.config import ConfigError, Timeouts
-from gateway.wire import APIS
 from tests.harness import program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

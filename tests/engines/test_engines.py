@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from gateway.apis import CHAT, MESSAGES, RESPONSES
 from gateway.engines import ENGINES, GENERIC, Card, Gauges, detect, read_cards
-from gateway.wire import CHAT, MESSAGES, RESPONSES
-from tests.wire.kit import read
+from tests.answer.kit import read
 
 CAPTURES = Path(__file__).parents[1] / "captures"
 BASE, ADAPTER = Card("base", "", None, None, {}), Card("pirate", "", None, "base", {})

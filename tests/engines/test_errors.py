@@ -4,7 +4,7 @@ import pytest
 
 from gateway.engines import errors
 from gateway.failure import Cause
-from tests.api.kit import captured, events_in
+from tests.server.kit import captured, events_in
 
 
 def from_message(status, message):

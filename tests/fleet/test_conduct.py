@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from gateway.fleet.conduct import STRIKE_WINDOW, Conduct, Fault, Served
+from gateway.fleet.conduct import STRIKE_WINDOW, Conduct, Fault, RequestOutcome
 
 
 def first_quarantine(rates, requests, seed, sound_until=0):
@@ -26,7 +26,7 @@ def first_quarantine(rates, requests, seed, sound_until=0):
         for index, has_habit in zip(tried, failed, strict=True):
             served[index] += number >= sound_until
             own = replicas[index]
-            own.add(Served(next(clock), fault=habit if has_habit else None, conversation=number))
+            own.add(RequestOutcome(next(clock), fault=habit if has_habit else None, conversation=number))
             if has_habit and own.stands_out([peer for peer in replicas if peer is not own], with_tools=False):
                 return index, served[index]
     return None
@@ -48,7 +48,7 @@ def test_a_replica_far_above_its_peers_is_out_within_fifty_requests_unless_it_is
 def test_a_lone_replica_has_no_peers_to_stand_out_from():
     conduct = Conduct()
     for number in range(100):
-        conduct.add(Served(number, fault=Fault.HABIT, conversation=number))
+        conduct.add(RequestOutcome(number, fault=Fault.HABIT, conversation=number))
     assert conduct.stands_out([], with_tools=False) is None
 
 
@@ -60,6 +60,6 @@ def test_it_takes_three_recent_strikes_from_different_conversations(conversation
     conduct = Conduct()
     for name in conversations:
         for _ in range(sound_between):
-            conduct.add(Served(0))
-        conduct.add(Served(0, fault=Fault.STRIKE, conversation=ord(name)))
+            conduct.add(RequestOutcome(0))
+        conduct.add(RequestOutcome(0, fault=Fault.STRIKE, conversation=ord(name)))
     assert bool(conduct.struck_out()) is out

@@ -62,7 +62,7 @@ def serve(start, pods):
 
 
 def discovered(rig):
-    backends = rig.service.fleet.roster.backends
+    backends = rig.service.roster.backends
     return {name.removeprefix("pods@"): backend.state for name, backend in backends.items() if name != "a"}
 
 
@@ -125,7 +125,7 @@ async def test_a_vanished_address_finishes_its_stream_and_leaves_nothing_behind(
     assert len(clients_requests(leaving)) == 1
     assert ONE not in await rig.metrics_page()
     assert ONE not in str(await rig.get("/admin/status"))
-    assert {backend.name for backend in rig.service.fleet.monitors} == {"a", f"pods@{TWO}"}
+    assert {backend.name for backend in rig.service.supervisor.monitors} == {"a", f"pods@{TWO}"}
 
     leaving.heal()
     pods.listed = [ONE]

@@ -33,7 +33,7 @@ class Scene:
 
     def __init__(self, rig, transport, stream):
         self.rig, self.engine, self.transport, self.stream = rig, rig.a, transport, stream
-        self.line = rig.service.fleet.dispatcher.queue
+        self.line = rig.service.balancer.dispatcher.queue
 
     def ask(self, **fields):
         return asyncio.create_task(self.rig.ask(headers=AS_CLIENT, **{"stream": self.stream} | fields))

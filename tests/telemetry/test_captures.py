@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.answer.events import Delta
 from gateway.cli import main
 from gateway.guard import Channel, Kind, Trip, Turn
 from gateway.simulator import Drift, Drop, EmptyDeltas, Flood, HiddenTokens, Loop, Salad, SimulatedEngine
 from gateway.telemetry import captures
-from gateway.wire.events import Delta
 from tests.harness import QUESTION, Got, program, until
 
 TRIP = Trip(Kind.FLOOD, 0, Channel.CONTENT, 0, 200, "!", "a flood", tolerated=0)

@@ -16,8 +16,8 @@ from gateway.simulator import (
     SimulatedEngine,
     right_answer,
 )
-from tests.api.kit import BODIES, captured, events_in, mutated, refusal, served, strike, struck
 from tests.harness import APIS, PATHS, QUESTION, clients_requests
+from tests.server.kit import BODIES, captured, events_in, mutated, refusal, served, strike, struck
 
 RIGHT = right_answer(QUESTION).text
 PAGE = b"<html><body><h1>From the proxy</h1></body></html>"

@@ -5,8 +5,8 @@ import asyncio
 import httpx
 
 from gateway.simulator import right_answer
+from tests.answer.kit import chunk, frames
 from tests.harness import QUESTION
-from tests.wire.kit import chunk, frames
 
 TEXT = right_answer(QUESTION).text
 

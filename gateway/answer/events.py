@@ -1,0 +1,108 @@
+"""An engine's output, in no API's terms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from gateway.guard import Channel
+from gateway.json import Body, Json
+
+# Looking a member up on its enum is slow, and these are needed for every token.
+CONTENT, REASONING, ARGUMENTS = Channel.CONTENT, Channel.REASONING, Channel.TOOL_ARGUMENTS
+
+
+@dataclass(slots=True)
+class Call:
+    """A tool call, without its arguments."""
+
+    name: str
+    id: str = ""
+    free_text: bool = False
+    """Its arguments need not be JSON."""
+
+
+@dataclass(slots=True)
+class Delta:
+    """A piece of one choice's output. A *part* is a delta that holds a whole run of reasoning or text, or a call."""
+
+    choice: int
+    channel: Channel
+    text: str
+    number: int = 0
+    """Tells the parts of one channel apart."""
+    opens: Call | None = None
+
+    @property
+    def key(self) -> tuple[int, Channel, int]:
+        return self.choice, self.channel, self.number
+
+
+class Finish(NamedTuple):
+    choice: int
+    reason: str
+    """In chat's words: stop, length, tool_calls, or one of the engine's own."""
+    stop: str | None = None
+    """The stop string that ended it: empty if none did, and None if the engine does not say."""
+
+
+class Usage(NamedTuple):
+    prompt: int
+    completion: int
+    cached: int = 0
+    reasoning: int = 0
+
+
+@dataclass(slots=True)
+class Event:
+    """One frame of a stream, or a whole unstreamed body.
+
+    With `data` it is *native*: an encoder of the same API relays it. Without, the encoder writes its deltas.
+    """
+
+    raw: Body | None
+    """The engine's own bytes. Whoever changes `data` sets this to None."""
+    data: Json | None
+    deltas: Sequence[Delta] = ()
+    plain: bool = False
+    """It is one delta of text and nothing else, so merging it with its neighbours loses nothing."""
+    tokens: int | None = None
+    """How many the engine has generated so far."""
+    prompt_tokens: int | None = None
+    finishes: Sequence[Finish] = ()
+    error: Any = None
+    """What the engine reported, in place of output."""
+
+    def put(self, holder: Json, key: str, value: object) -> None:
+        """Change a field of `data`, or of an object in it, keeping the engine's bytes if it already has that value."""
+        if holder.get(key, value) != value:
+            holder[key] = value
+            self.raw = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """The part of a finished attempt that the client has yet to get."""
+
+    events: Sequence[Event]
+    parts: Sequence[Delta]
+    """The output in those events."""
+    finishes: Sequence[Finish]
+    usage: Usage
+    """Of the whole answer."""
+    whole: bool = False
+    """The one event is the engine's own unstreamed answer."""
+    revised: bool = False
+    """The parts or the finishes are no longer what the events say."""
+
+
+def parts_of(deltas: Iterable[Delta]) -> list[Delta]:
+    """In the order in which they began."""
+    grouped: dict[tuple[int, Channel, int], list[Delta]] = {}
+    for delta in deltas:
+        if delta.text or delta.opens:
+            grouped.setdefault(delta.key, []).append(delta)
+    return [replace(run[0], text="".join([delta.text for delta in run])) for run in grouped.values()]
+
+
+def text_of(parts: Iterable[Delta], channel: Channel) -> str:
+    return "".join([part.text for part in parts if part.channel is channel])

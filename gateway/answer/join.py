@@ -1,0 +1,79 @@
+"""Where one attempt's text ends and the next one's begins."""
+
+import re
+from collections.abc import Iterable
+
+from gateway.answer.events import CONTENT, Delta
+from gateway.failure import Cause, Refusal
+from gateway.json import Json
+from gateway.request import Request
+
+# Each of these makes the output depend on more than the text so far.
+_UNJOINABLE = frozenset(
+    {"echo", "suffix", "use_beam_search", "return_token_ids", "prompt_logprobs", "prompt_embeds", "input_ids"}
+    | {"truncate_prompt_tokens", "kv_transfer_params"}
+)
+_LAST_WORD = re.compile(r"(?<=\s)\w{1,24}\Z")
+_REST_OF_WORD = re.compile(r"\w{1,24}(?=\W)")
+
+
+def request_obstacle(request: Request, has_reasoning: bool) -> str | None:
+    """Why answer text for this request cannot be continued, whatever it says."""
+    if request.untranslatable:
+        return f"only chat can carry on an answer, and it cannot express `{request.untranslatable}`"
+    if request.grammar_bound and request.json_schema is None:
+        return "its output follows a grammar, which would start again at the join"
+    if fields := sorted(name for name in _UNJOINABLE if request.chat.get(name)):
+        return f"`{fields[0]}` does not carry over a join"
+    if extended(request.chat, {"content": "", "reasoning": has_reasoning}) is None:
+        return "its prompt is of a form that cannot be extended"
+    return None
+
+
+def extended(chat: Json, prefill: Json) -> Json | None:
+    """The request that carries on from an assistant's unfinished message, if its prompt can take one."""
+    flags = {"continue_final_message": True, "add_generation_prompt": False}
+    match chat:
+        case {"messages": [*earlier, {"role": "assistant", "content": own} as last], "continue_final_message": True}:
+            # Reasoning that followed the client's own prefill has no place to go in the prompt.
+            match own, prefill.get("reasoning"):
+                case str(text) | [{"type": "text", "text": str(text)}], None | False:
+                    return chat | flags | {"messages": [*earlier, last | {"content": text + prefill["content"]}]}
+        case {"messages": [*_, {"role": role}]}:
+            if role != "assistant" and chat.get("add_generation_prompt") is not False:
+                return chat | flags | {"messages": [*chat["messages"], prefill]}
+        case {"prompt": str(text) | [str(text)]}:
+            return chat | {"prompt": text + prefill["content"]}
+    return None
+
+
+def rest_of_word(shown: str, held: Iterable[Delta]) -> str:
+    """What would end the word that the client has half of. Other sampling could not be trusted to."""
+    following = "".join([delta.text for delta in held if delta.channel is CONTENT])
+    found = _REST_OF_WORD.match(following) if shown[-1:].isalnum() else None
+    return found[0] if found else ""
+
+
+def split_at_boundary(text: str, may_end_mid_token: bool) -> tuple[str, str]:
+    """The prefix to send upstream, and the rest, which the engine will write again.
+
+    A prompt that ends inside a token derails the model, and trailing whitespace is usually the start of one.
+    """
+    if may_end_mid_token and (word := _LAST_WORD.search(text, max(len(text) - 32, 0))):
+        prefix = text[: word.start()].rstrip()
+    else:
+        prefix = text.rstrip()
+    return prefix, text[len(prefix) :]
+
+
+def swallow(overlap: str, text: str) -> tuple[str, str]:
+    """Drop from `text` what the client already has. Gives the overlap still to come, and the text to show."""
+    shared = 0
+    while shared < min(len(overlap), len(text)) and overlap[shared] == text[shared]:
+        shared += 1
+    if shared == len(text):
+        return overlap[shared:], ""
+    if overlap[shared:].strip():
+        raise Refusal(Cause.BAD_JOIN, "did not carry on from the word that was cut")
+    # Whitespace that differs is kept for its line breaks, but a gap that the client has is not widened.
+    return "", text[shared:].removeprefix(" ") if overlap[shared:] else text[shared:]

@@ -1,6 +1,0 @@
-"""The HTTP edge: routes, keys, limits, admin and the status page."""
-
-from gateway.api.routes import build_app, with_endpoints
-from gateway.api.service import Reload, Service
-
-__all__ = ["Reload", "Service", "build_app", "with_endpoints"]

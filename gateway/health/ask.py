@@ -1,0 +1,60 @@
+"""A short generation of the gateway's own, such as a canary."""
+
+from dataclasses import dataclass, replace
+
+from gateway.answer import Answer
+from gateway.answer.events import CONTENT, REASONING, text_of
+from gateway.apis import Api
+from gateway.config import Settings
+from gateway.failure import Cause, Refusal
+from gateway.json import Json
+from gateway.telemetry import AttemptReport, Place
+from gateway.upstream.attempt import Attempt
+from gateway.upstream.client import Client
+from gateway.upstream.plan import Approach
+from gateway.upstream.server import Target
+from gateway.upstream.transfer import Transfer
+
+MAX_ANSWER_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class CanaryOutput:
+    step: AttemptReport
+    started: float
+    """By `time.monotonic`."""
+    text: str
+    reasoning: str
+    """These two hold what came, even if the attempt failed."""
+
+
+async def ask(
+    client: Client,
+    target: Target,
+    place: Place,
+    api: Api,
+    body: Json,
+    settings: Settings,
+    request_id: str,
+    *,
+    guarded: bool = True,
+) -> CanaryOutput:
+    """One attempt, streamed from the engine. If `guarded`, it is judged as a short answer. Nothing is in doubt."""
+    settings = replace(settings, model=settings.model.model_copy(update={"upstream_streaming": "always"}))
+    request = api.read({"model": target.card.name} | body, settings)
+    request.mode = "enforce" if guarded else "disabled"
+    request.headers = [(b"x-request-id", request_id.encode())]
+    attempt = Attempt(Answer(api, request), target, target.card.name, Approach(canary=True), record=True)
+    transfer = Transfer(client, attempt, _discard, _reserve)
+    await transfer.run()
+    deltas = attempt.recorded or ()
+    return CanaryOutput(transfer.report(place), transfer.started, text_of(deltas, CONTENT), text_of(deltas, REASONING))
+
+
+def _reserve(size: int) -> None:
+    if size > MAX_ANSWER_BYTES:
+        raise Refusal(Cause.BAD_RESPONSE, "sent far more than was asked for")
+
+
+async def _discard(data: bytes) -> None:
+    pass

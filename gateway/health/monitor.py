@@ -1,0 +1,79 @@
+"""The tasks that keep watch on one backend, so that a hung one delays no other."""
+
+import asyncio
+import time
+from collections.abc import Callable, Hashable
+
+from gateway.background import Background, wait_and_clear
+from gateway.engines import Gauges
+from gateway.failure import Cause, Failure
+from gateway.fleet.backend import Backend, BackendState
+from gateway.fleet.roster import Roster
+from gateway.health.canary_runner import CanaryRunner
+from gateway.health.probe import Probe, Probed
+
+REPROBE_SECONDS = 1
+"""The longest wait for the next probe while a backend's state is in doubt."""
+
+
+class Monitor:
+    def __init__(
+        self, backend: Backend, roster: Roster, probe: Probe, canaries: CanaryRunner, tasks: Background
+    ) -> None:
+        self.backend = backend
+        self.canaries = canaries
+        self.probed = asyncio.Event()
+        self.probe_due = asyncio.Event()
+        """Set to probe now."""
+        self._roster = roster
+        self._probe = probe
+        self._after_probe: dict[Hashable, Callable[[], None]] = {}
+        self._tasks = [tasks.spawn(self._watch()), tasks.spawn(canaries.run())]
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def after_next_probe(self, key: Hashable, action: Callable[[], None]) -> None:
+        """Probe now, and then act. A later action takes the place of one with the same key."""
+        self._after_probe[key] = action
+        self.probe_due.set()
+
+    async def probe_now(self) -> None:
+        backend, began = self.backend, time.monotonic()
+        actions, self._after_probe = self._after_probe, {}
+        found = await self._probe.run(self._roster.config.timeouts.connect)
+        timed_out = isinstance(found, Failure) and found.cause is Cause.STALL
+        # Its stuck requests excuse a hung engine for as long as `first_token`, and more must not join them.
+        backend.load.silent = timed_out and backend.server.last_output < began
+        if isinstance(found, Probed):
+            self._answered(found)
+        else:
+            self._missed(found)
+        self.probed.set()
+        for action in actions.values():
+            action()
+
+    async def _watch(self) -> None:
+        backend = self.backend
+        while True:
+            await self.probe_now()
+            interval = self._roster.config.health.interval
+            in_doubt = backend.failures and backend.reach is not BackendState.DOWN
+            await wait_and_clear(self.probe_due, min(interval, REPROBE_SECONDS) if in_doubt else interval)
+
+    def _answered(self, probed: Probed) -> None:
+        backend = self.backend
+        backend.version = probed.version
+        if backend.list_models(probed.cards, probed.engine, probed.generates) and self._roster.holds(backend):
+            self._roster.models_changed()
+        backend.load.read_gauges(probed.gauges)
+        self._roster.reach_changed(backend, backend.probe_passed(probed.asleep, time.time()))
+
+    def _missed(self, failure: Failure) -> None:
+        backend = self.backend
+        backend.load.read_gauges(Gauges())
+        backend.probe_failure = failure.message
+        if failure.cause is Cause.OVERLOADED or (failure.cause is Cause.STALL and backend.excused_if_slow):
+            return
+        self._roster.reach_changed(backend, backend.unreachable(failure.message, time.time()))

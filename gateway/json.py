@@ -1,0 +1,43 @@
+"""Reading JSON that came from a client or an engine, where any value may stand anywhere."""
+
+from typing import Any
+
+Json = dict[str, Any]
+Body = bytes | bytearray
+
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+"""What reading JSON of the wrong shape raises."""
+
+
+def sets(body: Json, fields: frozenset[str]) -> bool:
+    return any(body[name] for name in fields.intersection(body))
+
+
+def dig(value: Any, *path: str) -> Any:
+    """A nested field of the client's JSON, or None if anything on the way is not an object."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def whole_number(value: object) -> int | None:
+    """Engines accept 5, 5.0 and "5" alike."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 19:
+        return int(value)
+    return int(value) if isinstance(value, int | float) else None
+
+
+def text_in(value: object) -> str:
+    """A field that must be text or null. Anything else is malformed."""
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise TypeError("expected text")
+    return value
+
+
+def count_in(fields: Any, *path: str) -> int | None:
+    """A count of tokens, if one stands at that place."""
+    for key in path:
+        fields = fields.get(key) if type(fields) is dict else None
+    return fields if type(fields) is int and fields >= 0 else None

@@ -1,0 +1,83 @@
+"""The routes under /admin."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import JSONResponse
+
+from gateway.failure import Cause, Refusal
+from gateway.fleet import Backend
+from gateway.health.checks import Checks
+from gateway.json import Json
+from gateway.server import keys, status
+from gateway.server.service import Service
+from gateway.state.local import MAX_ENTRIES
+from gateway.telemetry.incidents import matching
+
+_NO_STORE = {"cache-control": "no-store"}
+
+
+def admin_routes(service: Service) -> APIRouter:
+    roster, own_version = service.roster, version("llm-gateway")
+    checks = Checks(service.supervisor)
+
+    async def require_admin(request: Request) -> None:
+        # Under a server that it did not start, the gateway knows only which address this connection came in on.
+        on_loopback = not service.exposed and keys.is_loopback((request.scope.get("server") or ("",))[0])
+        keys.require_admin(dict(request.scope["headers"]), service.config.auth, on_loopback)
+
+    def named(name: str) -> Backend:
+        if name not in roster.backends:
+            raise Refusal(Cause.NOT_FOUND, f"There is no backend {name[:200]!r}; GET /admin/status lists them.")
+        return roster.backends[name]
+
+    async def set_draining(backend: Backend, draining: bool) -> Json:
+        roster.set_draining(backend, draining)
+        await service.state.sync()
+        return {"backend": backend.name, "state": backend.state, "in_flight": backend.load.in_flight}
+
+    @asynccontextmanager
+    async def lifespan(app: object) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await checks.close()
+
+    router = APIRouter(prefix="/admin", dependencies=[Depends(require_admin)], lifespan=lifespan)
+
+    @router.get("/status")
+    async def get_status() -> JSONResponse:
+        document = await status.status(service.supervisor, service.state, service.telemetry)
+        problems, reload = document["problems"], service.last_reload
+        if reload and reload.error:
+            problems.append("the config file was refused")
+        if service.state.mode == "degraded":
+            problems.append("Redis is not answering")
+        own = {"version": own_version, "ok": not problems, "shared_state": service.state.mode}
+        return JSONResponse(
+            own | document | {"reload": reload and asdict(reload) | {"ok": not reload.error}}, headers=_NO_STORE
+        )
+
+    @router.get("/incidents")
+    async def get_incidents(
+        backend: str | None = None, model: str | None = None, request_id: str | None = None, limit: int = MAX_ENTRIES
+    ) -> JSONResponse:
+        found = matching(await service.state.entries(), backend, model, request_id)
+        return JSONResponse({"incidents": found[: max(limit, 0)]}, headers=_NO_STORE)
+
+    @router.post("/backends/{name:path}/drain")
+    async def drain(name: str) -> Json:
+        return await set_draining(named(name), draining=True)
+
+    @router.post("/backends/{name:path}/resume")
+    async def resume(name: str) -> Json:
+        return await set_draining(named(name), draining=False)
+
+    @router.post("/backends/{name:path}/check")
+    async def check(name: str) -> Json:
+        return await checks.run(named(name))
+
+    return router

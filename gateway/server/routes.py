@@ -1,0 +1,133 @@
+"""The exact list of routes. Engines keep admin routes under /v1 too, so nothing passes by its prefix."""
+
+import asyncio
+import re
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Lifespan
+
+from gateway import errors
+from gateway.apis import APIS
+from gateway.failure import Cause, Failure, Refusal
+from gateway.json import Json
+from gateway.server import headers, keys, status, ui
+from gateway.server.admin import admin_routes
+from gateway.server.cors import Cors
+from gateway.server.endpoint import Endpoints
+from gateway.server.service import Service
+from gateway.server.stored import StoredResponses
+
+
+def build_app(service: Service, lifespan: Lifespan[FastAPI]) -> FastAPI:
+    """The gateway's own routes."""
+    app = FastAPI(title="llm-gateway", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    _add_own_routes(app, service)
+    app.include_router(admin_routes(service))
+    for kind in (Refusal, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+def with_endpoints(app: ASGIApp, service: Service) -> ASGIApp:
+    """Adds the engines' routes, and CORS for all of the clients'."""
+    return Cors(Endpoints(app, service), service)
+
+
+def _add_own_routes(app: FastAPI, service: Service) -> None:
+    page, page_headers = ui.page()
+
+    @app.get("/v1/models")
+    async def list_models(request: Request) -> Response:
+        _, key = keys.client_of(dict(request.scope["headers"]), service.config.auth)
+        catalog = service.roster.catalog
+        return _json(request, {"object": "list", "data": [catalog.card(name) for name in catalog.names(key)]})
+
+    @app.get("/v1/models/{name:path}")
+    async def get_model(request: Request, name: str) -> Response:
+        _, key = keys.client_of(dict(request.scope["headers"]), service.config.auth)
+        catalog = service.roster.catalog
+        # Clients and proxies merge the two slashes of /v1/models//models/grok-2.
+        name = f"/{name}" if name not in catalog.models and f"/{name}" in catalog.models else name
+        catalog.require(name, key)
+        return _json(request, catalog.card(name))
+
+    def stored_for(request: Request) -> StoredResponses:
+        name, _ = keys.client_of(dict(request.scope["headers"]), service.config.auth)
+        return StoredResponses(service.state, service.config.responses, name)
+
+    @app.get("/v1/responses/{response_id}")
+    async def get_response(request: Request, response_id: str, stream: bool = False) -> Response:
+        response = await stored_for(request).get(response_id)
+        if stream:
+            raise Refusal(Cause.INVALID_REQUEST, "A stored response cannot be streamed. Leave `stream` out.", "stream")
+        return _json(request, response)
+
+    @app.delete("/v1/responses/{response_id}")
+    async def delete_response(request: Request, response_id: str) -> Response:
+        await stored_for(request).delete(response_id)
+        return _json(request, {"id": response_id, "object": "response", "deleted": True})
+
+    @app.api_route("/health", methods=["GET", "HEAD"])
+    async def health(request: Request) -> Response:
+        return _json(request, {"status": "ok"})
+
+    @app.api_route("/ready", methods=["GET", "HEAD"])
+    async def ready(request: Request) -> Response:
+        if service.closing or not service.started:
+            raise Refusal(Cause.SHUTTING_DOWN, f"This gateway is {'shutting down' if service.closing else 'starting'}.")
+        return _json(request, {"status": "ready"})
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        reload, mode = service.last_reload, service.state.mode
+        levels = status.levels(service.supervisor)
+        levels["config_stale"] = [((), bool(reload and reload.error))]
+        levels["shared_state_up"] = [] if mode == "local" else [((), mode == "shared")]
+        # A large fleet's page takes long enough to write that streams would notice.
+        text = await asyncio.to_thread(service.telemetry.metrics.render, levels)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/ui")
+    async def status_page() -> Response:
+        return Response(page, media_type="text/html", headers=page_headers)
+
+    @app.get("/ui/")
+    async def status_page_with_slash() -> Response:
+        return RedirectResponse("../ui")  # relative, like the page's own addresses, for a proxy's path prefix
+
+
+def _json(request: Request, body: Json, status_code: int = 200) -> Response:
+    return JSONResponse(body, status_code, {"x-request-id": headers.request_id(dict(request.scope["headers"]))})
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
+    if isinstance(error, Refusal):
+        failure = error.failure
+    elif isinstance(error, RequestValidationError):
+        failure = Failure(
+            Cause.INVALID_REQUEST, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        )
+    else:
+        failure = Failure(Cause.NOT_FOUND, no_such_route(request.method, path))
+    shape = errors.anthropic_shape if "/messages" in path else errors.openai_shape
+    response = _json(request, shape(failure), failure.status)
+    response.raw_headers += headers.for_failure(failure)
+    return response
+
+
+def no_such_route(method: str, path: str) -> str:
+    routes = {"/v1/models": "GET"} | dict.fromkeys(APIS, "POST")
+    said = f"There is no route {method} {path[:200]}."
+    tidy = re.sub(r"/+", "/", path).rstrip("/")
+    if tidy in routes:
+        return f"{said} Use {routes[tidy]} {tidy}."
+    if f"/v1{tidy}" in routes:
+        return f"{said} Add /v1 to the end of the client's base URL: the route is /v1{tidy}."
+    if tidy.removeprefix("/v1") in routes:
+        return f"{said} Remove /v1 from the end of the client's base URL: the route is {tidy.removeprefix('/v1')}."
+    return f"{said} The routes for clients are {', '.join(routes)}. The status page is /ui."

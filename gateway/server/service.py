@@ -1,0 +1,40 @@
+"""What the routes work with."""
+
+from dataclasses import dataclass, field
+
+from gateway.balance import Balancer
+from gateway.config import Config
+from gateway.fleet import Roster
+from gateway.health import Supervisor
+from gateway.relay import Relay
+from gateway.server.admission import Admission
+from gateway.server.body import Budget
+from gateway.server.reply import Reply
+from gateway.state import State
+from gateway.telemetry import Telemetry
+
+
+@dataclass(frozen=True, slots=True)
+class Reload:
+    time: float
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Service:
+    config: Config
+    roster: Roster
+    balancer: Balancer
+    supervisor: Supervisor
+    relay: Relay
+    state: State
+    telemetry: Telemetry
+    admission: Admission
+    exposed: bool = False
+    """Known to listen beyond loopback."""
+    started: bool = False
+    closing: bool = False
+    last_reload: Reload | None = None
+    budget: Budget = field(default_factory=Budget)
+    replies: set[Reply] = field(default_factory=set)
+    """Those of the requests in progress."""

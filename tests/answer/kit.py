@@ -1,0 +1,57 @@
+"""The middle with no socket: an engine's bytes in, a client's bytes out."""
+
+import json
+
+from gateway import Config
+from gateway.answer import Answer
+from gateway.engines import Card
+from gateway.upstream import Approach, Attempt, Server, Target
+from tests.harness import PATHS, request_body
+
+NAMES = {path: name for name, path in PATHS.items()}
+
+
+def config(**sections):
+    return Config.model_validate({"backends": {"a": {"url": "http://127.0.0.1:1", "engine": "vllm"}}, **sections})
+
+
+def read(api, sections=None, **fields):
+    tools = {"tools": fields.pop("tools")} if isinstance(fields.get("tools"), list) else {}
+    return api.read(request_body(NAMES[api.path], **fields) | tools, config(**sections or {}).settings("sim"))
+
+
+def answer_to(api, sections=None, **fields):
+    return Answer(api, read(api, sections, **fields))
+
+
+def attempt_at(answer, upstream_api="auto", **approach):
+    target = Target(Server(config().backends["a"]), Card("sim", "vllm", None, None, {}), upstream_api=upstream_api)
+    return Attempt(answer, target, "sim", Approach(**approach))
+
+
+def frames(*events):
+    return b"".join(b"data: %b\n\n" % json.dumps(event).encode() for event in events)
+
+
+def feed(attempt, *events):
+    """The bytes that the client gets at once. An event may be bytes already."""
+    stream = b"".join(event if isinstance(event, bytes) else frames(event) for event in events)
+    return b"".join(attempt.feed(stream))
+
+
+def finish(attempt, *events):
+    """All the bytes that the client gets from here on, if the attempt ends soundly."""
+    sent = feed(attempt, *events) + attempt.close()
+    assert attempt.failure is None
+    return sent + attempt.answer.end(attempt.ending)
+
+
+def chunk(text=None, finish=None, delta=None, **fields):
+    delta = delta or ({} if text is None else {"content": text})
+    return {"id": "x", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **fields}
+
+
+def call_chunk(arguments, index=0, name=None):
+    opening = {"id": f"call_{index}", "type": "function"} if name else {}
+    function = {"arguments": arguments} | ({"name": name} if name else {})
+    return chunk(delta={"tool_calls": [{"index": index, **opening, "function": function}]})

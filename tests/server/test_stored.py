@@ -1,0 +1,127 @@
+"""Stored responses on one gateway. tests/state has them on several."""
+
+import openai
+import pytest
+
+from gateway.simulator import Flood, right_answer
+from tests import sdks
+from tests.harness import QUESTION, clients_requests, tool, until
+from tests.server.kit import refusal, strike, struck
+
+KEEP = {"keep_for": 600}
+NEXT = "And why two a day?"
+
+
+async def respond(client, question=QUESTION, stream=False, **fields):
+    if not stream:
+        return await client.responses.create(model="sim", input=question, **fields)
+    events = [
+        event async for event in await client.responses.create(model="sim", input=question, stream=True, **fields)
+    ]
+    return events[-1].response
+
+
+async def is_unknown(client, response_id):
+    for call in (client.responses.retrieve, client.responses.delete):
+        with pytest.raises(openai.NotFoundError):
+            await call(response_id)
+    with pytest.raises(openai.BadRequestError) as raised:
+        await respond(client, NEXT, previous_response_id=response_id)
+    return (raised.value.code, raised.value.param) == ("previous_response_not_found", "previous_response_id")
+
+
+@sdks.STREAMED_OR_NOT
+@pytest.mark.parametrize("upstream_api", ["native", "chat"])
+async def test_a_rescued_response_is_fetched_and_followed_on_another_replica(start, upstream_api, stream):
+    rig = await start(backends=sdks.going_up_as(upstream_api), responses=KEEP)
+    strike(rig.a, Flood(at=30))
+    first = await respond(rig.openai, stream=stream, instructions="Be brief.")
+    assert (len(struck(rig.a)), first.output_text) == (1, right_answer(QUESTION).text)
+    assert await rig.openai.responses.retrieve(first.id) == first
+
+    await rig.b.stop()
+    second = await respond(rig.openai, NEXT, stream, previous_response_id=first.id)
+    assert (second.output_text, second.previous_response_id) == (right_answer(NEXT).text, first.id)
+    await rig.openai.responses.delete(first.id)
+    await respond(rig.openai, "Thanks.", stream, previous_response_id=second.id)
+
+    body = clients_requests(rig.a)[-1].body
+    turns = body.get("messages") or body["input"]
+    texts = [each["content"] if isinstance(each["content"], str) else each["content"][0]["text"] for each in turns]
+    assert texts == [QUESTION, first.output_text, NEXT, second.output_text, "Thanks."]
+    assert not any(body.get(key) for key in ("previous_response_id", "store", "instructions"))
+    assert await is_unknown(rig.openai, first.id)
+    await rig.at_rest()
+
+
+async def test_a_tools_result_follows_its_stored_call(start):
+    rig = await start("vllm", backends={"a": {"upstream_api": "chat"}}, responses=KEEP)
+    tools = [tool("responses", "search")]
+    first = await respond(rig.openai, tools=tools, stream=True)
+    call = first.output[-1]
+    result = [{"type": "function_call_output", "call_id": call.call_id, "output": "The moon."}]
+    await respond(rig.openai, result, tools=tools, previous_response_id=first.id)
+    _, assistant, answer = clients_requests(rig.a)[-1].body["messages"]
+    assert assistant["tool_calls"][0]["id"] == answer["tool_call_id"] == call.call_id
+    assert assistant["tool_calls"][0]["function"] == {"name": "search", "arguments": call.arguments}
+
+
+async def test_store_false_is_honoured_and_may_still_follow_a_stored_response(start):
+    rig = await start(responses=KEEP)
+    first = await respond(rig.openai)
+    second = await respond(rig.openai, NEXT, previous_response_id=first.id, store=False)
+    assert await is_unknown(rig.openai, second.id)
+
+
+async def test_nothing_is_stored_by_default(rig):
+    response = await respond(rig.openai)
+    with pytest.raises(openai.NotFoundError, match="keep_for"):
+        await rig.openai.responses.retrieve(response.id)
+
+
+async def test_only_the_key_that_made_a_response_can_see_it(start):
+    rig = await start(responses=KEEP, auth={"keys": {"ann": "ann", "bob": "bob"}})
+    ann, bob = (rig.openai.with_options(api_key=name) for name in ("ann", "bob"))
+    response = await respond(ann)
+    assert await is_unknown(bob, response.id)
+    for method in ("GET", "DELETE"):
+        assert refusal(await rig.send(method, f"/v1/responses/{response.id}")) == (401, "invalid_api_key")
+    assert await ann.responses.retrieve(response.id) == response
+
+
+async def test_a_response_expires(start):
+    rig = await start(responses={"keep_for": 0.05})
+    response = await respond(rig.openai)
+
+    async def gone():
+        return (await rig.send("GET", f"/v1/responses/{response.id}")).status == 404
+
+    await until(gone)
+    assert await is_unknown(rig.openai, response.id)
+
+
+async def test_a_key_that_fills_its_room_loses_its_oldest_and_nobody_elses(start):
+    rig = await start(responses=KEEP | {"max_mb_per_key": 0.025}, auth={"keys": {"ann": "ann", "bob": "bob"}})
+    ann, bob = (rig.openai.with_options(api_key=name) for name in ("ann", "bob"))
+    anns = await respond(ann)
+    oldest, *newer = [await respond(bob, "tide " * 2000, max_output_tokens=5) for _ in range(3)]
+    assert await is_unknown(bob, oldest.id)
+    assert [await bob.responses.retrieve(each.id) for each in newer] == newer
+    assert await ann.responses.retrieve(anns.id) == anns
+
+
+async def test_a_conversation_cannot_outgrow_the_limit_on_a_body(start):
+    rig = await start(responses=KEEP, limits={"max_body_mb": 0.015})
+    first = await respond(rig.openai, "tide " * 2000, max_output_tokens=5)
+    got = await rig.ask("responses", "moon " * 2000, previous_response_id=first.id)
+    assert refusal(got) == (413, "request_too_large")
+    await rig.at_rest()
+
+
+async def test_bad_fields_are_named(start):
+    rig = await start(responses=KEEP)
+    known = (await respond(rig.openai)).id
+    for fields in ({"store": "no"}, {"previous_response_id": {"id": 1}}, {"previous_response_id": known, "input": 5}):
+        got = await rig.ask("responses", **fields)
+        assert (got.status, got.error["param"]) == (400, list(fields)[-1])
+    assert (await rig.send("GET", f"/v1/responses/{known}?stream=true")).error["param"] == "stream"
