@@ -5,11 +5,11 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import httpx
 from fastapi import FastAPI
 
-from gateway.background import Background
 from gateway.balance import Balancer
 from gateway.config import Config, ConfigError
 from gateway.failure import Cause, Failure
@@ -87,13 +87,14 @@ class Gateway:
 
     @asynccontextmanager
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        service, tasks = self.service, Background()
+        service, tasks = self.service, self.service.tasks
         async with AsyncExitStack() as stack:
             for part in (self._client, service.state, service.telemetry, service.supervisor, tasks):
                 stack.push_async_callback(part.close)
-            tasks.spawn(self._client.lag.watch())
+            tasks.keep_running("the lag meter", self._client.lag.measure)
             await service.state.start()
             await service.supervisor.start()
-            tasks.spawn(status.keep_reporting(service.supervisor, service.state, service.telemetry))
+            report = partial(status.report, service.supervisor, service.state, service.telemetry)
+            tasks.keep_running("the status report", report)
             service.started = True
             yield

@@ -97,13 +97,13 @@ class Dispatcher:
             self.wake()
 
     async def serve_queue(self) -> None:
-        while True:
-            await wait_and_clear(self._woken, None)
-            newcomers, self._newcomers = self._newcomers, []
-            blocked: set[Waiter] = set()
-            while await self._serve_next(blocked):
-                pass
-            self._turn_away(newcomers)
+        """Serve all who can go now, and then wait for a change."""
+        newcomers, self._newcomers = self._newcomers, []
+        blocked: set[Waiter] = set()
+        while await self._serve_next(blocked):
+            pass
+        self._turn_away(newcomers)
+        await wait_and_clear(self._woken, None)
 
     async def _serve_next(self, blocked: set[Waiter]) -> bool:
         """False if all who are left must go on waiting."""

@@ -55,18 +55,17 @@ class CanaryRunner:
         enforcing = config.settings(self._roster.catalog.public_name(replica)).guard.mode == "enforce"
         return replica.canary_due(config.health.canary_interval if enforcing else 0)
 
-    async def run(self) -> None:
-        while True:
-            timed = [
-                (due, name)
-                for name, replica in self._backend.replicas.items()
-                if (due := self.next_canary(replica)) is not None
-            ]
-            due, name = min(timed, default=(None, ""))
-            if due is None or due > time.time():
-                await wait_and_clear(self.due, due and due - time.time())
-            else:
-                await self.examine(self._backend.replicas[name], on_demand=False)
+    async def run_next(self) -> None:
+        timed = [
+            (due, name)
+            for name, replica in self._backend.replicas.items()
+            if (due := self.next_canary(replica)) is not None
+        ]
+        due, name = min(timed, default=(None, ""))
+        if due is None or due > time.time():
+            await wait_and_clear(self.due, due and due - time.time())
+        else:
+            await self.examine(self._backend.replicas[name], on_demand=False)
 
     async def examine(self, replica: Replica, *, on_demand: bool) -> tuple[Result, str]:
         while not (turn := await self._state.take(f"canary:{self._backend.name}", 1)):  # noqa: ASYNC110

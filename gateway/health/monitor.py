@@ -28,7 +28,10 @@ class Monitor:
         self._roster = roster
         self._probe = probe
         self._after_probe: dict[Hashable, Callable[[], None]] = {}
-        self._tasks = [tasks.spawn(self._watch()), tasks.spawn(canaries.run())]
+        self._tasks = [
+            tasks.keep_running(f"the probe of {backend.name}", self._watch),
+            tasks.keep_running(f"the canary of {backend.name}", canaries.run_next),
+        ]
 
     def stop(self) -> None:
         for task in self._tasks:
@@ -56,11 +59,10 @@ class Monitor:
 
     async def _watch(self) -> None:
         backend = self.backend
-        while True:
-            await self.probe_now()
-            interval = self._roster.config.health.interval
-            in_doubt = backend.failures and backend.reach is not BackendState.DOWN
-            await wait_and_clear(self.probe_due, min(interval, REPROBE_SECONDS) if in_doubt else interval)
+        await self.probe_now()
+        interval = self._roster.config.health.interval
+        in_doubt = backend.failures and backend.reach is not BackendState.DOWN
+        await wait_and_clear(self.probe_due, min(interval, REPROBE_SECONDS) if in_doubt else interval)
 
     def _answered(self, probed: Probed) -> None:
         backend = self.backend

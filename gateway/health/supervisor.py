@@ -36,17 +36,17 @@ class Supervisor:
         self._client = client
         self._state = state
         self._telemetry = telemetry
-        self._tasks = Background()
+        self.tasks = Background()
         self._applying = asyncio.Lock()
         roster.listeners.append(self._changed)
 
     async def start(self) -> None:
-        self._tasks.spawn(self.dispatcher.serve_queue())
+        self.tasks.keep_running("the queue", self.dispatcher.serve_queue)
         await self.apply(self.roster.config)
-        self._tasks.spawn(self._follow_dns())
+        self.tasks.keep_running("the DNS look-up", self._follow_dns)
 
     async def close(self) -> None:
-        await self._tasks.close()
+        await self.tasks.close()
 
     async def apply(self, config: Config) -> None:
         """Make the fleet match a config. Attempts on a backend that is removed run to their end."""
@@ -64,12 +64,11 @@ class Supervisor:
             monitor.canaries.due.set()
 
     async def _follow_dns(self) -> None:
-        while True:
-            await asyncio.sleep(self.roster.config.health.interval)
-            await self.discovery.look_up(self.roster.config)
-            async with self._applying:
-                if self.discovery.wanted(self.roster.config).keys() != self.roster.backends.keys():
-                    await self._match(self.roster.config)
+        await self.discovery.look_up(self.roster.config)
+        async with self._applying:
+            if self.discovery.wanted(self.roster.config).keys() != self.roster.backends.keys():
+                await self._match(self.roster.config)
+        await asyncio.sleep(self.roster.config.health.interval)
 
     async def _match(self, config: Config) -> None:
         """New backends are probed first. Then all changes at once, so that no request sees half a config."""
@@ -99,5 +98,5 @@ class Supervisor:
 
     def _monitor(self, backend: Backend) -> Monitor:
         canaries = CanaryRunner(backend, self.roster, self.dispatcher, self._client, self._state, self._telemetry)
-        self.monitors[backend] = Monitor(backend, self.roster, Probe(self._client, backend), canaries, self._tasks)
+        self.monitors[backend] = Monitor(backend, self.roster, Probe(self._client, backend), canaries, self.tasks)
         return self.monitors[backend]

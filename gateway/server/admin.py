@@ -52,6 +52,7 @@ def admin_routes(service: Service) -> APIRouter:
     async def get_status() -> JSONResponse:
         document = await status.status(service.supervisor, service.state, service.telemetry)
         problems, reload = document["problems"], service.last_reload
+        problems += (f"{loop.name} is failing with {loop.error}; see the log" for loop in service.failing_loops())
         if reload and reload.error:
             problems.append("the config file was refused")
         if service.state.mode == "degraded":

@@ -21,6 +21,9 @@ from gateway.server.endpoint import Endpoints
 from gateway.server.service import Service
 from gateway.server.stored import StoredResponses
 
+UNREADY_FAILURES = 3
+"""A loop that fails once and goes on is no reason for a load balancer to drop the gateway."""
+
 
 def build_app(service: Service, lifespan: Lifespan[FastAPI]) -> FastAPI:
     """The gateway's own routes."""
@@ -79,6 +82,8 @@ def _add_own_routes(app: FastAPI, service: Service) -> None:
     async def ready(request: Request) -> Response:
         if service.closing or not service.started:
             raise Refusal(Cause.SHUTTING_DOWN, f"This gateway is {'shutting down' if service.closing else 'starting'}.")
+        if any(loop.times >= UNREADY_FAILURES for loop in service.failing_loops()):
+            raise Refusal(Cause.NO_BACKEND, "A part of this gateway keeps failing. Its status and its log say which.")
         return _json(request, {"status": "ready"})
 
     @app.get("/metrics")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gateway.background import Background, FailingLoop
 from gateway.balance import Balancer
 from gateway.config import Config
 from gateway.fleet import Roster
@@ -38,3 +39,8 @@ class Service:
     budget: Budget = field(default_factory=Budget)
     replies: set[Reply] = field(default_factory=set)
     """Those of the requests in progress."""
+    tasks: Background = field(default_factory=Background)
+    """The loops that belong to no one part."""
+
+    def failing_loops(self) -> list[FailingLoop]:
+        return [loop for tasks in (self.tasks, self.supervisor.tasks, self.state.tasks) for loop in tasks.failing]

@@ -52,11 +52,10 @@ def levels(supervisor: Supervisor) -> dict[str, list[tuple[Labels, float]]]:
     }
 
 
-async def keep_reporting(supervisor: Supervisor, state: State, telemetry: Telemetry) -> None:
+async def report(supervisor: Supervisor, state: State, telemetry: Telemetry) -> None:
     """Tell the other gateways what only this one knows."""
-    while True:
-        state.report(_own_view(supervisor, state, telemetry), REPORT_LIFE_SECONDS)
-        await asyncio.sleep(REPORT_SECONDS)
+    state.report(_own_view(supervisor, state, telemetry), REPORT_LIFE_SECONDS)
+    await asyncio.sleep(REPORT_SECONDS)
 
 
 async def status(supervisor: Supervisor, state: State, telemetry: Telemetry) -> Json:

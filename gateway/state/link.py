@@ -53,21 +53,21 @@ class Link:
         return unanswered
 
     async def run(self, channel: str, on_message: Callable[[], None]) -> None:
-        while True:
-            tasks = list(map(asyncio.create_task, (self._carry(), self._watch(), self._attend(channel, on_message))))
-            try:
-                failed, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
-                self._note(failed.pop().exception())
-            finally:
-                self._up = False
-                for task in tasks:
-                    task.cancel()
-                while self._calls:
-                    self._answer(None)
-                await asyncio.gather(*tasks, return_exceptions=True)
-                await self._commands.disconnect(nowait=True)
-                await self._messages.disconnect(nowait=True)
-            await asyncio.sleep(RETRY_SECONDS)
+        """One connection, from its making to its failure, and the pause before the next."""
+        tasks = list(map(asyncio.create_task, (self._carry(), self._watch(), self._attend(channel, on_message))))
+        try:
+            failed, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+            self._note(failed.pop().exception())
+        finally:
+            self._up = False
+            for task in tasks:
+                task.cancel()
+            while self._calls:
+                self._answer(None)
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._commands.disconnect(nowait=True)
+            await self._messages.disconnect(nowait=True)
+        await asyncio.sleep(RETRY_SECONDS)
 
     def _note(self, error: BaseException | None) -> None:
         if error and self._up is not False:

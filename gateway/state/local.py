@@ -10,6 +10,7 @@ from itertools import count
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
+from gateway.background import Background
 from gateway.state.rates import Rates, Use
 from gateway.state.store import Address, Store
 
@@ -52,6 +53,7 @@ class State:
         """Told when another gateway has changed records."""
         self.on_free_slot: Callable[[], None] = lambda: None
         """Told when another gateway may have freed a slot."""
+        self.tasks = Background()
         self._holders = count()
         self._used: Counter[str] = Counter()
         self._rates = Rates()

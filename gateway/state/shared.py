@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from gateway.background import Background, wait_and_clear
+from gateway.background import wait_and_clear
 from gateway.state import commands
 from gateway.state.link import Command, Link
 from gateway.state.local import Entry, Record, Slot, State, newest
@@ -26,7 +26,6 @@ class SharedState(State):
         super().__init__()
         self.mode = "degraded"
         self._link = Link(url, commands.greet(), self._link_changed)
-        self._background = Background()
         self._poll_now = asyncio.Event()
         self._held: set[Slot] = set()
         self._owed: list[Command] = []
@@ -38,15 +37,15 @@ class SharedState(State):
         self._read_up_to = "0"
 
     async def start(self) -> None:
-        self._background.spawn(self._link.run(commands.FREED, lambda: self.on_free_slot()))
+        self.tasks.keep_running("the link to Redis", lambda: self._link.run(commands.FREED, self._slot_freed))
         await self._link.tried.wait()
         await self.sync()
-        self._background.spawn(self._keep_polling())
+        self.tasks.keep_running("the poll of Redis", self._poll)
 
     async def close(self) -> None:
         self.report(None, 0)
         await self.sync()  # its reply follows those to all that was sent before
-        await self._background.close()
+        await self.tasks.close()
 
     async def take(self, pool: str, limit: int) -> Slot | None:
         if (slot := await super().take(pool, limit)) is None:
@@ -185,14 +184,16 @@ class SharedState(State):
         self._unsent |= self._records.keys()
         self._poll_now.set()
 
-    async def _keep_polling(self) -> None:
-        while True:
-            await wait_and_clear(self._poll_now, POLL_SECONDS)
-            # This mark is gone when renewal is due, and also when Redis has been emptied.
-            if self._held and await self._link.send(commands.mark(f"renewed:{self.gateway_id}", "", RENEW_SECONDS)):
-                self._link.send(commands.renew(self._held, LEASE_SECONDS))
-            await self.sync()
-            self.on_free_slot()  # a lease that runs out is not announced
+    def _slot_freed(self) -> None:
+        self.on_free_slot()
+
+    async def _poll(self) -> None:
+        # This mark is gone when renewal is due, and also when Redis has been emptied.
+        if self._held and await self._link.send(commands.mark(f"renewed:{self.gateway_id}", "", RENEW_SECONDS)):
+            self._link.send(commands.renew(self._held, LEASE_SECONDS))
+        await self.sync()
+        self.on_free_slot()  # a lease that runs out is not announced
+        await wait_and_clear(self._poll_now, POLL_SECONDS)
 
 
 def _newer(these: Mapping[str, Record], those: Mapping[str, Record]) -> dict[str, Record]:

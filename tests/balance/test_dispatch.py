@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 
+from gateway.background import Background
 from gateway.balance.dispatch import Dispatcher, Waiter
 from gateway.balance.pick import Work
 from gateway.balance.routing import Offer
@@ -70,7 +71,7 @@ async def test_no_slot_is_exceeded_lost_or_left_idle_whenever_requests_are_cance
             running[name] -= 1
             await dispatcher.release(lease)
 
-    serving = asyncio.create_task(dispatcher.serve_queue())
+    serving = Background().keep_running("the queue", dispatcher.serve_queue)
     for _ in range(300):
         for _ in range(10):
             alive = [task for task in tasks[-100:] if not task.done()]
