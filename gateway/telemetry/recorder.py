@@ -79,6 +79,8 @@ class Telemetry:
 
     def attempt_ended(self, trace: Trace, step: AttemptReport, evidence: captures.Evidence | None = None) -> None:
         trace.steps.append(step)
+        if trace.first_token_seconds is None and step.first_token_seconds is not None:
+            trace.first_token_seconds = time.monotonic() - trace.started - step.seconds + step.first_token_seconds
         self.metrics.count_attempt(step)
         if self._spans and len(trace.spans) > 1:
             self._spans.attempt_ended(trace, step)

@@ -93,6 +93,16 @@ class Trace:
     prompt_tokens: int = 0
     tokens: int = 0
     """The client's own prompt, once, and the tokens that it received, however the request ended."""
+    cached_tokens: int = 0
+    """Those of the prompt that the engine found in its prefix cache."""
+    finish_reason: str | None = None
+    """In chat's terms."""
+    mends: list[str] = field(default_factory=list)
+    """The short name of each mend, doubt and closed thought. None of them quotes a client or a model."""
+    queue_seconds: float = 0
+    """The wait for a replica, over all attempts."""
+    first_token_seconds: float | None = None
+    """From the request's arrival to the first output of any attempt."""
     spans: list[Any] = field(default_factory=list)
     """OpenTelemetry's, if it is on: the request's, then the running attempt's."""
 
