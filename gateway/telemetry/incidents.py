@@ -2,10 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gateway.telemetry.trace import AttemptReport, Place
+from gateway.telemetry.trace import AttemptReport, Place, Trace
 
 Incident = dict[str, Any]
 
@@ -13,7 +13,7 @@ MAX_EXCERPT_CHARS = 200
 SHORT_ID_CHARS = 12
 """So many of a request id's first characters stand for all of it, as they do on the status page."""
 
-_OF_A_REQUEST = ("request_id", "tokens", "discarded_tokens", "outcome")
+_OF_A_REQUEST = ("request_id", "tokens", "discarded_tokens", "outcome", "mend")
 _OF_A_TRIP = ("channel", "choice", "onset", "detected_at", "excerpt", "confirmed", "meant", "capture")
 
 
@@ -41,6 +41,12 @@ def of_step(step: AttemptReport, request_id: str | None, excerpts: bool) -> Inci
     details |= {"channel": first.channel.value, "choice": first.choice, "onset": first.onset}
     details |= {"detected_at": first.detected_at, "excerpt": first.excerpt if excerpts else None}
     return incident(trip.kind.value, step.place, message, confirmed=trip.confirmed, meant=step.trip is None, **details)
+
+
+def of_mends(trace: Trace, outcome: str) -> Iterator[Incident]:
+    for kind, attempts in trace.mends.items():
+        if steps := trace.steps[: max(attempts, 1)]:
+            yield incident("mended", steps[-1].place, kind.meaning, request_id=trace.id, outcome=outcome, mend=kind)
 
 
 def matching(

@@ -12,6 +12,7 @@ from gateway.apis import APIS
 from gateway.config import ClientKey
 from gateway.failure import ATTEMPT_CAUSES
 from gateway.guard import Kind
+from gateway.mend import Mend
 from gateway.telemetry.trace import NO_KEY, OUTCOMES, UNKNOWN_MODEL, AttemptReport, Grounds, Trace
 
 Labels = tuple[str, ...]
@@ -26,6 +27,7 @@ LABEL_VALUES: dict[str, dict[str, Sequence[str]]] = {
     "attempts": {"outcome": ("ok", *(cause.label for cause in ATTEMPT_CAUSES))},
     "guard_trips": {"kind": tuple(kind.value for kind in Kind)},
     "rescues": {"method": ("retry", "continue"), "outcome": ("ok", "failed", "cancelled")},
+    "mends": {"kind": tuple(kind.value for kind in Mend)},
     "canaries": {"result": ("passed", "failed", "inconclusive")},
     "config_reloads": {"result": ("ok", "failed")},
 }
@@ -84,6 +86,7 @@ class Metrics:
         self._key_tokens = self._counter("key_tokens", "Each key's own prompts, and the tokens it received.", _ACCOUNT)
         self.quarantines = self._counter("quarantines", "Quarantines that this gateway began.")
         self.rescues = self._counter("rescues", "Attempts that followed a failed one.", ("model",))
+        self._mends = self._counter("mends", "Requests in which the gateway mended something.", ("model",))
         self.canaries = self._counter("canaries", "Short generations whose text was judged.", ("backend",))
         self.reloads = self._counter("config_reloads", "Changes of the config file.", ())
         self.queue_wait = self._histogram("queue_wait", "Time spent waiting for a slot.", ("model",), (0, *_SECONDS))
@@ -118,6 +121,8 @@ class Metrics:
 
     def count_request(self, trace: Trace, key: str | None, outcome: str) -> None:
         self._requests.add(trace.model, trace.route, outcome)
+        for kind in trace.mends:
+            self._mends.add(trace.model, kind)
         if key:
             self._key_requests.add(key, trace.model, outcome)
             self._key_tokens.add(key, trace.model, "prompt", amount=trace.prompt_tokens)

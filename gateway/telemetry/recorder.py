@@ -104,6 +104,8 @@ class Telemetry:
             self._spans.request_ended(trace, failure)
         for incident in trace.incidents:
             self._amend(incident, outcome=outcome)
+        for incident in incidents.of_mends(trace, outcome):
+            self._file(incident)
         troubled = trace.incidents or (failure and failure.status >= 500)
         if not troubled and not log.isEnabledFor(logging.INFO):
             return
@@ -118,6 +120,7 @@ class Telemetry:
             attempts=trace.attempts,
             tried=",".join([f"{step.place.backend}:{step.outcome}" for step in trace.steps]),
             observed=next((step.trip.kind for step in trace.steps if step.trip and not step.failure), None),
+            mends=",".join(trace.mends),
             tokens=sum([step.tokens - step.discarded_tokens for step in trace.steps]),
             seconds=round(time.monotonic() - trace.started, 3),
         )

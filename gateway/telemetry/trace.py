@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gateway.failure import Cause, Failure
 from gateway.guard import Trip
+from gateway.mend import Mend
 
 OUTCOMES = (
     "ok",
@@ -97,14 +98,19 @@ class Trace:
     """Those of the prompt that the engine found in its prefix cache."""
     finish_reason: str | None = None
     """In chat's terms."""
-    mends: list[str] = field(default_factory=list)
-    """The short name of each mend, doubt and closed thought. None of them quotes a client or a model."""
+    mends: dict[Mend, int] = field(default_factory=dict)
+    """Each kind that was made, and how many attempts had begun by then."""
     queue_seconds: float = 0
     """The wait for a replica, over all attempts."""
     first_token_seconds: float | None = None
     """From the request's arrival to the first output of any attempt."""
     spans: list[Any] = field(default_factory=list)
     """OpenTelemetry's, if it is on: the request's, then the running attempt's."""
+
+    def mended(self, *kinds: Mend) -> None:
+        """Each kind counts once for a request, and is laid to the replica of the attempt that began last."""
+        for kind in kinds:
+            self.mends.setdefault(kind, self.attempts)
 
     def outcome(self, failure: Failure | None) -> str:
         if failure is None and self.doubtful:
