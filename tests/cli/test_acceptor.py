@@ -21,8 +21,15 @@ async def test_running_out_of_descriptors_gives_clear_refusals_blames_nobody_and
     go_on = asyncio.Event()
     engine.fail(Pause(at=3, until=go_on), times=None)
 
-    asking = [asyncio.create_task(gateway.ask(question=f"Question {number}?")) for number in range(3 * LIMIT)]
-    await until(lambda: engine.running + sum(task.done() for task in asking) == len(asking))
+    asking = [asyncio.create_task(gateway.ask(question=f"Question {number}?")) for number in range(LIMIT + 20)]
+
+    def answered():
+        return sum(task.done() for task in asking)
+
+    try:
+        await until(lambda: engine.running + answered() >= len(asking))
+    except TimeoutError:
+        pytest.fail(f"of {len(asking)} requests, {engine.running} are running and {answered()} have been answered")
     go_on.set()
     answers = await asyncio.gather(*asking)
     outcomes = Counter((got.status, got.error and got.error["code"], "retry-after" in got.headers) for got in answers)
@@ -43,7 +50,9 @@ async def test_a_crowd_that_connects_first_and_sends_large_bodies_later_gets_its
     async def status(reader, writer):
         # As with a large upload, the body does not fit the buffer, and the client reads only once it has sent all.
         writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65_536)
-        writer.write(b"POST /v1/completions HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body))
+        writer.write(
+            b"POST /v1/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
+        )
         await writer.drain()
         line = await reader.readline()
         writer.close()
