@@ -1,7 +1,6 @@
 """`llm-gateway scan`: runs the guard over saved output."""
 
 import argparse
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ from gateway.guard.replay import Outcome, as_tokens, replay
 from gateway.history import turns_of
 
 _RECORD_SUFFIXES = (".jsonl", ".ndjson")
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _PROGRESS_EVERY_CHARS = 2_000_000
 
 
@@ -90,18 +88,17 @@ def _read(path: Path) -> Iterator[Record]:
 
 
 def _lines(path: Path) -> Iterator[str]:
+    number = 0
     try:
-        # Undecodable bytes are let through as surrogates, so that the message can name their line.
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            number = 0
-            for number, line in enumerate(file, start=1):
-                if _UNDECODED.search(line):
-                    raise BadInput(f"{path}:{number}: not UTF-8 text; save the file as UTF-8")
-                yield line
-            if not number:
-                print(f"llm-gateway scan: warning: {path} is empty", file=sys.stderr)
+        with path.open("rb") as file:
+            for number, line in enumerate(file, start=1):  # noqa: B007
+                yield line.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}:{number}: not UTF-8 text; save the file as UTF-8") from None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
+    if not number:
+        print(f"llm-gateway scan: warning: {path} is empty", file=sys.stderr)
 
 
 def _parse(line: str, place: str) -> Record:
