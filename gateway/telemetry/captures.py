@@ -13,14 +13,13 @@ import orjson
 from gateway.answer.events import Delta
 from gateway.guard import Channel, Trip, Turn
 from gateway.guard.guard import MAX_EMPTY_DELTAS
+from gateway.guard.prompt import MAX_READ_CHARS
 from gateway.json import Json
 from gateway.telemetry.incidents import Incident
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_CAPTURES = 100
 MAX_FILE_BYTES = 8 * 2**20
-PROMPT_END_CHARS = 100_000
-"""The guard reads no more than this of either end of a prompt."""
 
 _RECORDS = "trip-????????T??????Z-????????????????.jsonl"
 
@@ -50,8 +49,7 @@ def save(folder: Path, incident: Incident, evidence: Evidence) -> str | None:
         "route": evidence.route,
         "request": f"{stem}.request.json" if len(request) <= MAX_FILE_BYTES else None,
         "incident": incident,
-        # `scan` takes a prompt as a human's words, and those of the system or the assistant excuse nothing.
-        "prompt": _both_ends("\n".join(turn.text for turn in evidence.turns if turn.role in ("human", "tool"))),
+        "messages": _messages(evidence.turns),
         "channel": evidence.trip.channel,
         "deltas": _output(evidence, incident["tokens"]),
         # The guard inspects a continuation at offsets from the join, so `scan` must judge the last characters too.
@@ -87,8 +85,17 @@ def _output(evidence: Evidence, tokens: int) -> list[str]:
     return [*earlier, *own, *[""] * hidden]
 
 
-def _both_ends(prompt: str) -> str:
-    return prompt if len(prompt) <= 2 * PROMPT_END_CHARS else prompt[:PROMPT_END_CHARS] + prompt[-PROMPT_END_CHARS:]
+def _messages(turns: Sequence[Turn]) -> list[Json]:
+    """The turns that can excuse a repetition: the newest of a human or a tool, and always the last of a human."""
+    kept: list[Json] = []
+    room, has_human, half = MAX_READ_CHARS, False, MAX_READ_CHARS // 2
+    for role, text, _ in reversed(turns):
+        if (role in ("human", "tool") and room > 0) or (role == "human" and not has_human):
+            content = text if len(text) <= MAX_READ_CHARS else text[:half] + text[-half:]
+            kept.append({"role": "user" if role == "human" else role, "content": content})
+            room -= len(content) or 1
+            has_human |= role == "human"
+    return kept[::-1]
 
 
 def _write_private(path: Path, content: bytes) -> None:

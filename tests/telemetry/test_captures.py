@@ -5,6 +5,7 @@ import json
 import stat
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -82,6 +83,17 @@ async def test_scan_gives_the_incidents_verdict(capturing, folder, capsys):
         assert verdict(scanned(folder / incident["capture"], capsys)) == verdict(incident), (fault, fields)
 
 
+def test_an_earlier_turn_that_asked_for_copies_does_not_excuse_the_loop_in_a_capture(tmp_path, capsys):
+    unit = "Check the chain again.\n"
+    turns = [Turn("human", f'Say "{unit.strip()}" 200 times.'), Turn("assistant", unit * 200), Turn("human", "Why?")]
+    evidence = replace(EVIDENCE, turns=turns, deltas=[Delta(0, Channel.CONTENT, unit)] * 60)
+    assert scanned(tmp_path / captures.save(tmp_path, incident_at(0), evidence), capsys)["kind"] == "loop"
+
+
+def test_a_record_of_version_1_is_still_read(capsys):
+    assert scanned(Path(__file__).with_name("capture-v1.jsonl"), capsys)["kind"] == "flood"
+
+
 async def test_the_capture_of_a_continuation_has_the_text_before_the_join(capturing, folder, capsys):
     rig = await capturing()
     rig.a.fail(Drop(at=20), when=from_a_test)
@@ -99,7 +111,8 @@ async def test_curl_replays_a_capture_and_its_files_are_private(capturing, folde
     engine.fail(Flood(at=20), times=None, when=from_a_test)
     incident = await captured(rig, await rig.ask(model="qwen", temperature=0.5, limit=200))
     record = json.loads((folder / incident["capture"]).read_text())
-    assert (record["version"], record["prompt"], record["incident"]["version"]) == (1, QUESTION, "0.32.0")
+    assert (record["version"], record["incident"]["version"]) == (2, "0.32.0")
+    assert record["messages"] == [{"role": "user", "content": QUESTION}]
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     assert [stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()] == [0o600, 0o600]
     assert not any("engine-secret" in path.read_text() for path in folder.iterdir())
@@ -143,13 +156,15 @@ def test_only_the_newest_are_kept_and_other_files_are_left_alone(tmp_path):
 
 def test_size_is_bounded(tmp_path):
     huge = "x" * captures.MAX_FILE_BYTES
+    results = [Turn("tool", huge)] * 50
     name = captures.save(
         tmp_path,
         incident_at(0),
-        replace(EVIDENCE, body={"prompt": huge}, turns=[Turn("human", text) for text in ("start", huge, "end")]),
+        replace(EVIDENCE, body={"prompt": huge}, turns=[Turn("human", f"start{huge}end"), *results]),
     )
     record = json.loads((tmp_path / name).read_text())
     assert record["request"] is None
-    assert (record["prompt"][:5], record["prompt"][-3:]) == ("start", "end")
+    asked, result = record["messages"]
+    assert (asked["content"][:5], asked["content"][-3:], result["role"]) == ("start", "end", "tool")
     assert captures.save(tmp_path, incident_at(1), replace(EVIDENCE, deltas=[Delta(0, Channel.CONTENT, huge)])) is None
     assert [path.name for path in tmp_path.iterdir()] == [name]
