@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 
 from gateway.background import wait_and_clear
 from gateway.balance.pick import Work, choose
-from gateway.balance.queue import FairQueue
+from gateway.balance.queue import FairQueue, slots_for
 from gateway.balance.routing import Offer
 from gateway.config.schema import Queue
 from gateway.failure import Cause, Refusal
 from gateway.fleet.backend import Replica
+from gateway.fleet.load import Load
 from gateway.state import Slot, State
 from gateway.telemetry import AttemptReport
 
@@ -50,7 +51,11 @@ class Waiter:
     party: Hashable = None
     """Whose turn it spends."""
     urgent: bool = False
+    background: bool = False
     granted: asyncio.Future[Lease] = field(init=False)
+
+    def fits(self, load: Load) -> bool:
+        return load.cap is None or load.in_flight < slots_for(load.cap, self.background)
 
 
 class Dispatcher:
@@ -134,11 +139,15 @@ class Dispatcher:
 
     def _turn_away(self, newcomers: list[Waiter]) -> None:
         """The size is checked only now, so that a request which could be served at once is never refused."""
-        later = Counter(waiter.model for waiter in self._newcomers if waiter in self.queue)
-        for waiter in reversed(newcomers):
-            if not waiter.urgent and self.queue.depth[waiter.model] - later[waiter.model] > waiter.queue.size:
-                full = f"Every replica of {waiter.model} is full, and so is its queue of {waiter.queue.size}."
-                self._refuse(waiter, Refusal(Cause.QUEUE_FULL, full))
+        later = {waiter for waiter in self._newcomers if waiter in self.queue}
+        unjudged = Counter(waiter.model for waiter in later)
+        for waiter in [waiter for waiter in newcomers if waiter in self.queue and not waiter.urgent]:
+            model, size = waiter.model, waiter.queue.size
+            if self.queue.depth[model] - unjudged[model] <= size:
+                continue
+            if refused := self.queue.most_dispensable(model, spared=later):
+                full = f"Every replica of {model} is full, and so is its queue of {size}."
+                self._refuse(refused, Refusal(Cause.QUEUE_FULL, full))
 
     def _refuse(self, waiter: Waiter, error: Exception) -> None:
         self.queue.leave(waiter)
@@ -147,7 +156,7 @@ class Dispatcher:
 
     async def _try(self, waiter: Waiter) -> Lease | None:
         model, replicas = waiter.offer()
-        free = {load: replica for replica in replicas if (load := replica.backend.load).has_room}
+        free = {load: replica for replica in replicas if waiter.fits(load := replica.backend.load)}
         while free:
             load = choose(free, waiter.work, time.time())
             load.take_turn(free)
@@ -156,11 +165,13 @@ class Dispatcher:
             if load.cap is None:
                 return lease
             try:
-                lease.slot = await self._state.take(f"backend:{lease.replica.backend.name}", load.cap)
+                lease.slot = await self._state.take(
+                    f"backend:{lease.replica.backend.name}", slots_for(load.cap, waiter.background)
+                )
             finally:
                 if lease.slot is None:  # other gateways have filled it
                     load.add(-1)
             if lease.slot:
                 return lease
-            free = {load: replica for load, replica in free.items() if load.has_room}
+            free = {load: replica for load, replica in free.items() if waiter.fits(load)}
         return None

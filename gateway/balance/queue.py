@@ -1,8 +1,9 @@
-"""The order in which waiting requests are served. No I/O."""
+"""The order in which waiting requests are served, and which of them goes when there are too many. No I/O."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from itertools import count
+from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
 
 
@@ -16,13 +17,22 @@ class Waiting(Protocol):
     @property
     def urgent(self) -> bool: ...
 
+    @property
+    def background(self) -> bool: ...
+
 
 W = TypeVar("W", bound=Waiting)
+
+
+def slots_for(cap: int, background: bool) -> int:
+    """How full a backend may be once a request has joined. Background work leaves room for a person to start."""
+    return cap - max(cap // 4, 1) if background and cap > 1 else cap
 
 
 class FairQueue(Generic[W]):
     """Urgent requests go first. Parties take turns, and each party's requests go in the order they came.
 
+    Background requests keep that order among themselves, behind all others.
     A party's requests for one model want the same replicas, so only the first of them need be offered a slot.
     """
 
@@ -69,4 +79,13 @@ class FairQueue(Generic[W]):
         for lanes in self._parties.values():
             firsts = [next(iter(lane.items())) for lane in lanes.values()]
             heads += [waiter for waiter, _ in sorted(firsts, key=lambda first: first[1])]
-        return heads
+        return sorted(heads, key=attrgetter("background"))
+
+    def most_dispensable(self, model: str, spared: Collection[W] = ()) -> W | None:
+        """The newest request of the party that has most waiting for this model. Urgent ones are never chosen."""
+        claims: dict[W, tuple[int, bool, int]] = {}
+        for lanes in self._parties.values():
+            lane = lanes.get(model, OrderedDict())
+            if newest := next((waiter for waiter in reversed(lane) if waiter not in spared), None):
+                claims[newest] = len(lane), newest.background, lane[newest]
+        return max(claims, key=claims.__getitem__, default=None)

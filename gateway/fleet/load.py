@@ -39,7 +39,6 @@ class Load:
         self.in_flight = 0
         self.outside = 0.0
         """Requests that the engine reports beyond this gateway's own."""
-        self.has_room = True
         self.share = 0.0
         """Its load as a fraction of its capacity."""
         self.slowdown = 1.0
@@ -175,7 +174,6 @@ class Load:
     def _update(self) -> None:
         total, slots = self.total + self._rescues, self._slots
         self.failing = min(self.failures_running, self._rescues) >= MAX_RESCUES
-        self.has_room = self.cap is None or self.in_flight < self.cap
         self.share = total / self._relative_weight / self._capacity
         batching = 1 + min(total, slots) / self._relative_weight * (self._slope or SLOWDOWN_WHEN_FULL / self._capacity)
         queueing = max((total + 1) / slots, 1)

@@ -20,7 +20,7 @@ from gateway.state import State
 from tests.harness import clients_requests, request_body, until
 
 ONE_SLOT = {"max_concurrency": 1}
-KEYS = {"keys": {"ann": "key-ann", "bob": "key-bob"}}
+KEYS = {"keys": {"ann": "secret-of-ann", "bob": "secret-of-bob"}}
 
 
 async def turns_of_the_loop(count):
@@ -81,7 +81,8 @@ async def test_no_slot_is_exceeded_lost_or_left_idle_whenever_requests_are_cance
                 random.choice([task for task in alive if task in holders or random.random() < 0.3] or alive).cancel()
             await turns_of_the_loop(random.randrange(3))
         await turns_of_the_loop(60)
-        assert not [each.name for model in dispatcher.queue.depth for each in pools[model] if each.load.has_room]
+        wanted = [backend for model in dispatcher.queue.depth for backend in pools[model]]
+        assert not [backend.name for backend in wanted if backend.load.in_flight < backend.load.cap]
         assert [backend.load.in_flight for backend in backends] == [running[name] for name in caps]
     for task in tasks:
         task.cancel()
@@ -116,7 +117,7 @@ def questions(engine):
 
 
 def as_(name):
-    return {"authorization": f"Bearer key-{name}"}
+    return {"authorization": f"Bearer secret-of-{name}"}
 
 
 async def test_keys_take_turns_and_a_client_that_leaves_gives_up_its_place(start):

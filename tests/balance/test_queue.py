@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.balance.queue import FairQueue
+from gateway.balance.queue import FairQueue, slots_for
 
 
 @dataclass(frozen=True)
@@ -10,6 +10,7 @@ class Waiter:
     name: str
     model: str = "m"
     urgent: bool = False
+    background: bool = False
 
     @property
     def party(self):
@@ -57,3 +58,21 @@ def test_leaving_gives_up_a_place_but_not_the_partys_turn():
 
 def test_each_models_first_request_is_offered_a_slot():
     assert [head.name for head in queue_of("a1", "a2", Waiter("a3", "other")).heads()] == ["a1", "a3"]
+
+
+def test_background_requests_come_after_all_others():
+    batch = [Waiter("z1", background=True), Waiter("z2", urgent=True, background=True)]
+    assert serve(queue_of(*batch, "a1", "a2", "b1")) == ["a1", "b1", "a2", "z2", "z1"]
+
+
+def test_background_work_leaves_a_quarter_of_the_slots_and_at_least_one_of_two():
+    assert [slots_for(cap, background=True) for cap in (1, 2, 3, 4, 8, 32)] == [1, 1, 2, 3, 6, 24]
+
+
+def test_the_newest_request_of_the_party_with_most_waiting_is_the_first_to_go():
+    queue = queue_of("a1", "a2", "b1", *(Waiter(f"b{number}", "other") for number in range(5)))
+    assert queue.most_dispensable("m") == Waiter("a2")
+    assert queue.most_dispensable("m", spared={Waiter("a2")}) == Waiter("a1")
+    assert queue_of("a1", "b1").most_dispensable("m") == Waiter("b1")
+    assert queue_of(batch := Waiter("z1", background=True), "a1").most_dispensable("m") == batch
+    assert queue_of(Waiter("a1", urgent=True)).most_dispensable("m") is None
