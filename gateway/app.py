@@ -16,8 +16,9 @@ from gateway.failure import Cause, Failure
 from gateway.fleet import Roster
 from gateway.health import Blame, Supervisor
 from gateway.relay import Relay
-from gateway.server import Reload, Service, build_app, status, with_endpoints
+from gateway.server import Reload, Service, build_app, with_endpoints
 from gateway.server.admission import Admission
+from gateway.server.watch import watch
 from gateway.state import state_for
 from gateway.telemetry import Telemetry
 from gateway.telemetry.logs import fields
@@ -40,7 +41,7 @@ class Gateway:
     def __init__(self, config: Config, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._client = client = Client(transport)
         state = state_for(config)
-        telemetry = Telemetry(config, state, client.notify)
+        telemetry = Telemetry(config, state, transport)
         roster = Roster(config, state, telemetry)
         balancer = Balancer(roster, state, telemetry)
         supervisor = Supervisor(roster, balancer.dispatcher, client, state, telemetry)
@@ -94,7 +95,6 @@ class Gateway:
             tasks.keep_running("the lag meter", self._client.lag.measure)
             await service.state.start()
             await service.supervisor.start()
-            report = partial(status.report, service.supervisor, service.state, service.telemetry)
-            tasks.keep_running("the status report", report)
+            tasks.keep_running("the status report", partial(watch, service))
             service.started = True
             yield

@@ -163,22 +163,27 @@ tests:
               description: >-
                 It still serves, but counts limits and quarantines on its own. Check Redis and redis.url.
 
-  - name: a model that fails its clients, and not one that is quiet or whose clients err
+  - name: a model that fails its clients and a silent backend, and not those that soon recover
     interval: 1m
     input_series:
-      - {series: 'gateway_requests_total{model="qwen", outcome="failed"}', values: 0+2x10}
-      - {series: 'gateway_requests_total{model="qwen", outcome="ok"}', values: 0+4x10}
-      - {series: 'gateway_requests_total{model="qwen", outcome="client_error"}', values: 0+50x10}
-      - {series: 'gateway_requests_total{model="quiet", outcome="failed"}', values: 0+1x10}
-      - {series: 'gateway_requests_total{model="kimi", outcome="failed"}', values: 0+2x10}
-      - {series: 'gateway_requests_total{model="kimi", outcome="ok"}', values: 0+40x10}
+      - {series: 'gateway_model_failing{model="qwen"}', values: 0 1x10}
+      - {series: 'gateway_model_failing{model="kimi"}', values: 0x6 1 0x3}
+      - {series: 'gateway_backend_silent{backend="arc"}', values: 0 1x10}
+      - {series: 'gateway_backend_silent{backend="spark"}', values: 0x5 1x4}
     alert_rule_test:
+      - alertname: LlmGatewayBackendSilent
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, backend: arc}
+            exp_annotations:
+              summary: arc has requests and gives no output
+              description: Unless it is reading a very long prompt, it has hung. Restart its engine.
       - alertname: LlmGatewayModelFailing
         eval_time: 8m
         exp_alerts:
           - exp_labels: {severity: critical, model: qwen}
             exp_annotations:
-              summary: A quarter or more of the requests for qwen fail
+              summary: The clients of qwen are not getting whole answers
               description: >-
                 `llm-gateway status` says why. Its engines may pass their probes and still need a restart.
 

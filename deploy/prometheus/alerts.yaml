@@ -24,15 +24,21 @@ groups:
             resume a drained one.
 
       - alert: LlmGatewayModelFailing
-        expr: |
-          sum by (model) (increase(gateway_requests_total{outcome=~"degenerate|failed|unavailable"}[5m]))
-            >= 0.25 * (sum by (model) (increase(gateway_requests_total{outcome!~"busy|client_error|cancelled"}[5m])) >= 10)
+        expr: max by (model) (gateway_model_failing) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "A quarter or more of the requests for {{ $labels.model }} fail"
+          summary: "The clients of {{ $labels.model }} are not getting whole answers"
           description: >-
             `llm-gateway status` says why. Its engines may pass their probes and still need a restart.
+
+      - alert: LlmGatewayBackendSilent
+        expr: max by (backend) (gateway_backend_silent) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} has requests and gives no output"
+          description: Unless it is reading a very long prompt, it has hung. Restart its engine.
 
       - alert: LlmGatewayReplicaQuarantined
         expr: max by (backend, model) (gateway_replica_quarantined) == 1

@@ -11,8 +11,9 @@ from typing import Any
 import httpx
 
 from gateway.cli.terminal import Problem, table
-from gateway.telemetry.ledger import RESULTS, USAGE
-from gateway.text import printable
+from gateway.telemetry.endings import RESULTS
+from gateway.telemetry.ledger import USAGE
+from gateway.text import printable, span
 
 KEY_VARIABLE = "LLM_GATEWAY_ADMIN_KEY"
 SHOWN_INCIDENTS = 10
@@ -26,14 +27,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"The admin key, if one is set, is read from {KEY_VARIABLE}."
     parser.add_argument("--url", default="http://127.0.0.1:8080", help="the gateway (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print the status and every incident as JSON")
+    parser.add_argument("--check", action="store_true", help="print only the top line; exit with 1 unless all is well")
 
 
 def run(args: argparse.Namespace) -> int:
     root = args.url.rstrip("/").removesuffix("/v1").removesuffix("/ui")
     root = root if "://" in root else f"http://{root}"
-    status = _get(f"{root}/admin/status", "backends") | _get(f"{root}/admin/incidents", "incidents")
-    print(json.dumps(status, indent=2) if args.json else "\n\n".join(_sections(status)))
-    return 0
+    status = _get(f"{root}/admin/status", "headline") | _get(f"{root}/admin/incidents", "incidents")
+    if args.json:
+        print(json.dumps(status, indent=2))
+    else:
+        print(_top_line(status) if args.check else "\n\n".join(_sections(status)))
+    return int(args.check and not status["ok"])
 
 
 def _get(url: str, expected: str) -> Json:
@@ -56,27 +61,35 @@ def _get(url: str, expected: str) -> Json:
     return body
 
 
+def _top_line(status: Json) -> str:
+    return printable("; ".join([status["headline"], *status["problems"][1:]]) + ".")
+
+
 def _sections(status: Json) -> Iterator[str]:
-    now, problems = status["time"], status["problems"]
-    yield printable(f"Needs attention: {'; '.join(problems)}." if problems else "All is well.")
+    now = status["time"]
+    yield _top_line(status)
     heading = ("BACKEND", "ENGINE", "MODEL", "STATE", "FOR", "LOAD", "TOK/S", "TRIPS", "CANARY IN", "REASON")
     yield table(heading, (row for backend in status["backends"] for row in _backend_rows(backend, now)))
-    if served := [model for model in status["models"] if any(model.get("results", {}).values())]:
+    if served := [model for model in status["models"] if any(model["results"].values())]:
         rows = ((model["name"], *(model["results"][result] for result in RESULTS)) for model in served)
-        yield table(("LAST 5 MINUTES", *map(str.upper, RESULTS)), rows)
+        yield table(("LAST 5 MINUTES", *map(_heading, RESULTS)), rows)
     if usage := status.get("usage", [])[:SHOWN_ACCOUNTS]:
         columns = ("key", "model", *USAGE)
-        yield table([name.replace("_", " ").upper() for name in columns], map(itemgetter(*columns), usage))
+        yield table(list(map(_heading, columns)), map(itemgetter(*columns), usage))
     if waiting := [(queue["model"], queue["depth"]) for queue in status["queues"] if queue["depth"]]:
         yield table(("QUEUE", "WAITING"), waiting)
     if reload := status["reload"]:
-        yield printable(f"Last reload, {_span(now - reload['time'])} ago: {reload['error'] or 'ok'}")
+        yield printable(f"Last reload, {span(now - reload['time'])} ago: {reload['error'] or 'ok'}")
     if status["shared_state"] != "local":
         yield f"Shared state: {status['shared_state']}. Gateways: {len(status['gateways'])}."
     if incidents := status["incidents"][:SHOWN_INCIDENTS]:
         yield table(
             ("TIME", "INCIDENT", "BACKEND", "MODEL", "REQUEST", "ENDED", "DETAIL"), map(_incident_row, incidents)
         )
+
+
+def _heading(field: str) -> str:
+    return field.replace("_", " ").upper()
 
 
 def _backend_rows(backend: Json, now: float) -> Iterator[Sequence[object]]:
@@ -90,8 +103,8 @@ def _backend_rows(backend: Json, now: float) -> Iterator[Sequence[object]]:
         states = dict.fromkeys([own, backend["state"], backend.get("probe", backend)["state"]])
         state = ", ".join(each for each in states if each != "healthy") or "healthy"
         yield (
-            *(backend["name"], engine, replica.get("model"), state, _span(now - replica["since"])),
-            *(load, backend["tokens_per_second"], replica.get("recent_trips"), canary and _span(canary - now)),
+            *(backend["name"], engine, replica.get("model"), state, span(now - replica["since"])),
+            *(load, backend["tokens_per_second"], replica.get("recent_trips"), canary and span(canary - now)),
             replica["reason"],
         )
 
@@ -101,10 +114,3 @@ def _incident_row(incident: Json) -> Sequence[object]:
     moment = time.strftime("%H:%M:%S", time.localtime(incident["time"]))
     facts = (incident[key] for key in ("kind", "backend", "model", "request_id", "outcome"))
     return (moment, *facts, incident["message"] + excerpt)
-
-
-def _span(seconds: float) -> str:
-    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:.0f}{unit}"
-    return f"{max(seconds, 0):.0f}s"

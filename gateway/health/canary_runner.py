@@ -102,6 +102,7 @@ class CanaryRunner:
         if verdict is Result.FAILED:
             reason = f"{'a canary' if standing.quarantined else 'two canaries'} failed: it {reason}"
         elif verdict is Result.PASSED:
+            replica.activity.last_passed = now
             reason = "two canaries were sound" if standing.quarantined else "a canary was sound"
         judged = standing.judged(verdict, reason, now, self._roster.config.health.cooldown)
         if standing.quarantined and not replica.takes_canaries:

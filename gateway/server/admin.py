@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import asdict
 from importlib.metadata import version
 
 from fastapi import APIRouter, Depends, Request
@@ -13,6 +12,7 @@ from gateway.fleet import Backend
 from gateway.health.checks import Checks
 from gateway.json import Json
 from gateway.server import keys, status
+from gateway.server.proof import FirstLook
 from gateway.server.service import Service
 from gateway.state.local import MAX_ENTRIES
 from gateway.telemetry.incidents import matching
@@ -23,6 +23,7 @@ _NO_STORE = {"cache-control": "no-store"}
 def admin_routes(service: Service) -> APIRouter:
     roster, own_version = service.roster, version("llm-gateway")
     checks = Checks(service.supervisor)
+    first_look = FirstLook(service.supervisor, service.tasks)
 
     async def require_admin(request: Request) -> None:
         # Under a server that it did not start, the gateway knows only which address this connection came in on.
@@ -50,17 +51,10 @@ def admin_routes(service: Service) -> APIRouter:
 
     @router.get("/status")
     async def get_status() -> JSONResponse:
-        document = await status.status(service.supervisor, service.state, service.telemetry)
-        problems, reload = document["problems"], service.last_reload
-        problems += (f"{loop.name} is failing with {loop.error}; see the log" for loop in service.failing_loops())
-        if reload and reload.error:
-            problems.append("the config file was refused")
-        if service.state.mode == "degraded":
-            problems.append("Redis is not answering")
-        own = {"version": own_version, "ok": not problems, "shared_state": service.state.mode}
-        return JSONResponse(
-            own | document | {"reload": reload and asdict(reload) | {"ok": not reload.error}}, headers=_NO_STORE
-        )
+        document, verdict = await status.survey(service)
+        if not verdict.problems and await first_look.at(verdict.unproven):
+            document, _ = await status.survey(service)
+        return JSONResponse({"version": own_version} | document, headers=_NO_STORE)
 
     @router.get("/incidents")
     async def get_incidents(

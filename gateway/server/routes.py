@@ -5,7 +5,7 @@ import re
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Lifespan
@@ -30,6 +30,7 @@ def build_app(service: Service, lifespan: Lifespan[FastAPI]) -> FastAPI:
     app = FastAPI(title="llm-gateway", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     _add_own_routes(app, service)
     app.include_router(admin_routes(service))
+    ui.add_page(app)
     for kind in (Refusal, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     return app
@@ -41,8 +42,6 @@ def with_endpoints(app: ASGIApp, service: Service) -> ASGIApp:
 
 
 def _add_own_routes(app: FastAPI, service: Service) -> None:
-    page, page_headers = ui.page()
-
     @app.get("/v1/models")
     async def list_models(request: Request) -> Response:
         _, key = keys.client_of(dict(request.scope["headers"]), service.config.auth)
@@ -88,21 +87,10 @@ def _add_own_routes(app: FastAPI, service: Service) -> None:
 
     @app.get("/metrics")
     async def metrics() -> Response:
-        reload, mode = service.last_reload, service.state.mode
-        levels = status.levels(service.supervisor)
-        levels["config_stale"] = [((), bool(reload and reload.error))]
-        levels["shared_state_up"] = [] if mode == "local" else [((), mode == "shared")]
+        levels = status.levels(service)
         # A large fleet's page takes long enough to write that streams would notice.
         text = await asyncio.to_thread(service.telemetry.metrics.render, levels)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    @app.get("/ui")
-    async def status_page() -> Response:
-        return Response(page, media_type="text/html", headers=page_headers)
-
-    @app.get("/ui/")
-    async def status_page_with_slash() -> Response:
-        return RedirectResponse("../ui")  # relative, like the page's own addresses, for a proxy's path prefix
 
 
 def _json(request: Request, body: Json, status_code: int = 200) -> Response:

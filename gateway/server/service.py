@@ -11,6 +11,7 @@ from gateway.relay import Relay
 from gateway.server.admission import Admission
 from gateway.server.body import Budget
 from gateway.server.reply import Reply
+from gateway.server.verdict import Verdict
 from gateway.state import State
 from gateway.telemetry import Telemetry
 
@@ -36,6 +37,8 @@ class Service:
     started: bool = False
     closing: bool = False
     last_reload: Reload | None = None
+    verdict: Verdict = field(default_factory=Verdict)
+    """As it was when last watched."""
     budget: Budget = field(default_factory=Budget)
     replies: set[Reply] = field(default_factory=set)
     """Those of the requests in progress."""

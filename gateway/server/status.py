@@ -1,40 +1,29 @@
 """The fleet as operators see it: the status document, and the gauges' present values."""
 
-import asyncio
 import time
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
-from gateway.fleet.backend import NOT_ANSWERING, Backend, BackendState, Replica
-from gateway.health import Supervisor
+from gateway.fleet.backend import Backend, BackendState, Replica
+from gateway.fleet.roster import Roster
 from gateway.json import Json
-from gateway.state import State
-from gateway.telemetry import Telemetry
-from gateway.telemetry.activity import STEP_SECONDS, STEPS
-from gateway.telemetry.incidents import Incident
-from gateway.telemetry.ledger import total_results, total_usage
+from gateway.server.proof import evidence_for
+from gateway.server.service import Service
+from gateway.server.verdict import Kind, Verdict, verdict_on
+from gateway.telemetry.activity import RECENT_SECONDS, STEP_SECONDS, WORRYING_TRIPS
+from gateway.telemetry.endings import judge
+from gateway.telemetry.ledger import total_usage
 from gateway.telemetry.metrics import Labels
 
-REPORT_SECONDS = 1
-REPORT_LIFE_SECONDS = 10
-RECENT_SECONDS = STEPS * STEP_SECONDS
-WORRYING_TRIPS = 3
-"""So many recent floods and salads make a replica a problem, even if nothing has quarantined it."""
-
-_FAILING = "{name} fails {share:.0%} of its requests ({failed} of the last {of}): {why}"
-_OLDER_VIEW: Json = {"results": {}, "usage": []}
-"""What the report of an older gateway lacks."""
-
-Trips = dict[tuple[str, str], list[Incident]]
-"""For each backend and served name, newest first. Those of canaries have no request id."""
+VIEW_FORM = 2
 
 
-def levels(supervisor: Supervisor) -> dict[str, list[tuple[Labels, float]]]:
-    backends, models, depth = (
-        supervisor.roster.backends.values(),
-        _main_models(supervisor),
-        supervisor.dispatcher.queue.depth,
-    )
+def levels(service: Service) -> dict[str, list[tuple[Labels, float]]]:
+    roster, depth = service.roster, service.balancer.dispatcher.queue.depth
+    backends, models = roster.backends.values(), _main_models(roster)
+    reload, mode = service.last_reload, service.state.mode
+    problems = {(each.kind, each.backend or each.model) for each in service.verdict.problems}
     return {
         "backend_state": [
             ((backend.name, backend.server.engine.name, state.value), state is backend.state)
@@ -48,83 +37,98 @@ def levels(supervisor: Supervisor) -> dict[str, list[tuple[Labels, float]]]:
         ],
         "in_flight": [((backend.name,), backend.load.in_flight) for backend in backends],
         "healthy_replicas": [((model,), _in_rotation(replicas)) for model, replicas in models.items()],
-        "queue_depth": [((model,), depth[model]) for model in supervisor.roster.catalog.models],
+        "queue_depth": [((model,), depth[model]) for model in roster.catalog.models],
+        "config_stale": [((), bool(reload and reload.error))],
+        "shared_state_up": [] if mode == "local" else [((), mode == "shared")],
+        "model_failing": [((model,), (Kind.FAILING, model) in problems) for model in models],
+        "backend_silent": [((backend.name,), (Kind.SILENT, backend.name) in problems) for backend in backends],
     }
 
 
-async def report(supervisor: Supervisor, state: State, telemetry: Telemetry) -> None:
-    """Tell the other gateways what only this one knows."""
-    state.report(_own_view(supervisor, state, telemetry), REPORT_LIFE_SECONDS)
-    await asyncio.sleep(REPORT_SECONDS)
-
-
-async def status(supervisor: Supervisor, state: State, telemetry: Telemetry) -> Json:
-    incidents, others = await asyncio.gather(state.entries(), state.reports())
-    now = time.time()
-    views = [_own_view(supervisor, state, telemetry), *(_OLDER_VIEW | view for view in others)]
-    in_flight = sum((Counter[str](view["in_flight"]) for view in views), Counter[str]())
-    waiting = sum((Counter[str](view["waiting"]) for view in views), Counter[str]())
-    meant = {found["request_id"] for found in incidents if found.get("meant")} - {None}
-    trips: Trips = defaultdict(list)
-    for found in incidents:
-        if found["onset"] is not None and found["request_id"] not in meant:
-            trips[found["backend"], found["served_as"]].append(found)
-    backends = [
-        _backend(backend, in_flight[backend.name])
-        | {
-            "replicas": [
-                _replica(supervisor, telemetry, replica, trips[backend.name, name], now)
-                for name, replica in backend.replicas.items()
-            ]
-        }
-        for backend in supervisor.roster.backends.values()
-    ]
-    main = _main_models(supervisor)
-    names = {name: {name} | ({each.card.name for each in replicas} - main.keys()) for name, replicas in main.items()}
-    models = [
-        {
-            "name": name,
-            "replicas": [{"backend": replica.backend.name, "served_as": replica.card.name} for replica in replicas],
-            "in_rotation": _in_rotation(replicas),
-            "fallbacks": supervisor.roster.config.settings(name).model.fallbacks,
-            "waiting": sum(waiting[each] for each in names[name]),
-        }
-        | total_results(each for view in views for model, each in view["results"].items() if model in names[name])
-        for name, replicas in main.items()
-    ]
+def own_view(service: Service) -> Json:
+    """What only this gateway knows. The status joins the views of all gateways."""
+    backends, telemetry, now = service.roster.backends, service.telemetry, time.time()
     return {
-        "time": now,
-        "problems": _problems(supervisor, models, trips, now),
-        "backends": backends,
-        "models": models,
-        "queues": [{"model": name, "depth": waiting[name]} for name in supervisor.roster.catalog.models],
-        "usage": total_usage(row for view in views for row in view["usage"]),
-        "gateways": [{key: view[key] for key in ("id", "in_flight", "waiting", "unreachable")} for view in views],
-    }
-
-
-def _main_models(supervisor: Supervisor) -> dict[str, list[Replica]]:
-    """Leaves out a served name that a public one covers, or one box's trouble would read as a model's outage."""
-    catalog, public = supervisor.roster.catalog, supervisor.roster.config.models
-    covered = {name for model in public.values() for name in model.served_as}
-    return {name: replicas for name, replicas in catalog.models.items() if name in public or name not in covered}
-
-
-def _own_view(supervisor: Supervisor, state: State, telemetry: Telemetry) -> Json:
-    backends = supervisor.roster.backends
-    return {
-        "id": state.gateway_id,
+        "form": VIEW_FORM,
+        "id": service.state.gateway_id,
         "in_flight": {name: backend.load.in_flight for name, backend in backends.items() if backend.load.in_flight},
-        "waiting": {model: depth for model, depth in supervisor.dispatcher.queue.depth.items() if model},
+        "waiting": {model: depth for model, depth in service.balancer.dispatcher.queue.depth.items() if model},
         "unreachable": [name for name, backend in backends.items() if backend.reach is BackendState.DOWN],
-        "results": telemetry.ledger.results(time.time()),
+        "endings": telemetry.endings.summaries(now),
+        "replicas": {
+            replica.key: telemetry.trips.summary(name, served_as, now) | {"passed": replica.activity.last_passed}
+            for name, backend in backends.items()
+            for served_as, replica in backend.replicas.items()
+        },
         "usage": telemetry.ledger.usage(),
     }
 
 
-def _backend(backend: Backend, in_flight: int) -> Json:
+async def survey(service: Service) -> tuple[Json, Verdict]:
+    """The status document, and the verdict that its top line words."""
+    # A stopped gateway of another release may have left a report of another form.
+    others = [view for view in await service.state.reports() if view.get("form") == VIEW_FORM]
+    roster, reload, now = service.roster, service.last_reload, time.time()
+    views = [own_view(service), *others]
+    waiting = sum((Counter[str](view["waiting"]) for view in views), Counter[str]())
+    facts = {
+        "time": now,
+        "backends": [_backend(service, backend, views, now) for backend in roster.backends.values()],
+        "models": list(_models(roster, views, waiting, now)),
+        "queues": [{"model": name, "depth": waiting[name]} for name in roster.catalog.models],
+        "usage": total_usage(row for view in views for row in view["usage"]),
+        "gateways": [{key: view[key] for key in ("id", "in_flight", "waiting", "unreachable")} for view in views],
+        "shared_state": service.state.mode,
+        "reload": reload and asdict(reload) | {"ok": not reload.error},
+    }
+    verdict = verdict_on(facts, list(_own_troubles(service)))
+    top_line = {
+        "ok": verdict.state == "well",
+        "verdict": verdict.state,
+        "headline": verdict.headline,
+        "problems": [problem.text for problem in verdict.problems],
+    }
+    return top_line | facts, verdict
+
+
+def _own_troubles(service: Service) -> Iterator[str]:
+    yield from (f"{host} does not resolve" for host in sorted(service.supervisor.discovery.failing))
+    if service.last_reload and service.last_reload.error:
+        yield "the config file was refused"
+    if service.state.mode == "degraded":
+        yield "Redis is not answering"
+    yield from (f"{loop.name} is failing with {loop.error}; see the log" for loop in service.failing_loops())
+
+
+def _main_models(roster: Roster) -> dict[str, list[Replica]]:
+    """Leaves out a served name that a public one covers, or one box's trouble would read as a model's outage."""
+    public = roster.config.models
+    covered = {name for model in public.values() for name in model.served_as}
+    return {name: replicas for name, replicas in roster.catalog.models.items() if name in public or name not in covered}
+
+
+def _models(roster: Roster, views: Sequence[Json], waiting: Counter[str], now: float) -> Iterator[Json]:
+    main = _main_models(roster)
+    for name, replicas in main.items():
+        names = {name} | ({replica.card.name for replica in replicas} - main.keys())
+        judged = judge((view["endings"][each] for view in views for each in names & view["endings"].keys()), now)
+        settings = roster.config.settings(name)
+        interval = roster.config.health.canary_interval if settings.guard.mode == "enforce" else 0
+        passes = (seen["passed"] for each in replicas if each.in_rotation for seen in _sightings(each, views))
+        passed = max(filter(None, passes), default=None)
+        yield judged | {
+            "name": name,
+            "evidence": evidence_for(replicas, judged["last_answered"], passed, interval, now),
+            "replicas": [{"backend": replica.backend.name, "served_as": replica.card.name} for replica in replicas],
+            "in_rotation": _in_rotation(replicas),
+            "fallbacks": settings.model.fallbacks,
+            "waiting": sum(waiting[each] for each in names),
+        }
+
+
+def _backend(service: Service, backend: Backend, views: Sequence[Json], now: float) -> Json:
     load, probe = backend.load, backend.probed
-    return {
+    described = {
         "name": backend.name,
         "url": backend.server.root,
         "engine": backend.server.engine.name,
@@ -133,71 +137,45 @@ def _backend(backend: Backend, in_flight: int) -> Json:
         "reason": "an operator asked" if backend.drained_since else probe["reason"],
         "probe": probe,
         "since": backend.drained_since or backend.since,
-        "in_flight": in_flight,
+        "in_flight": sum(view["in_flight"].get(backend.name, 0) for view in views),
         "max_concurrency": load.cap,
         "weight": load.weight,
         "tokens_per_second": load.token_seconds and round(1 / load.token_seconds, 1),
     }
+    replicas = [_replica(service, replica, described, views, now) for replica in backend.replicas.values()]
+    return described | {"replicas": replicas}
 
 
-def _replica(
-    supervisor: Supervisor, telemetry: Telemetry, replica: Replica, trips: Sequence[Incident], now: float
-) -> Json:
-    standing, backend = replica.standing, replica.backend
+def _replica(service: Service, replica: Replica, backend: Json, views: Sequence[Json], now: float) -> Json:
+    standing, model = replica.standing, service.roster.catalog.public_name(replica)
+    seen = _sightings(replica, views)
+    # Garbage from before its last readmission has been answered for.
+    garbage = [at for each in seen for at in each["garbage_times"] if at > max(now - RECENT_SECONDS, standing.since)]
+    last_trips = [each["last_trip"] for each in seen if each["last_trip"]]
     attempts, tripped = replica.activity.series(now)
-    due = supervisor.monitors[backend].canaries.next_canary(replica)
-    described, model = _backend(backend, 0), supervisor.roster.catalog.public_name(replica)
-    is_well = described["state"] == described["probe"]["state"] == BackendState.HEALTHY
-    own_story = standing.quarantined or (is_well and standing.since > backend.since)
+    due = service.supervisor.monitors[replica.backend].canaries.next_canary(replica)
+    is_well = backend["state"] == backend["probe"]["state"] == BackendState.HEALTHY
+    own_story = standing.quarantined or (is_well and standing.since > replica.backend.since)
     return {
         "model": model,
         "served_as": replica.card.name,
-        "state": "quarantined" if standing.quarantined else backend.state.value,
+        "state": "quarantined" if standing.quarantined else backend["state"],
         "quarantined": standing.quarantined,
-        "suspect": _is_suspect(replica, trips, now),
-        "reason": standing.reason if own_story else described["reason"],
-        "since": standing.since if own_story else described["since"],
+        "suspect": replica.in_rotation and len(garbage) >= WORRYING_TRIPS,
+        "reason": standing.reason if own_story else backend["reason"],
+        "since": standing.since if own_story else backend["since"],
         "max_model_len": replica.card.context,
         "strikes": replica.conduct.strikes,
-        "recent_trips": len(_of_requests(trips, since=now - RECENT_SECONDS)),
-        "last_trip": trips[0] if trips else None,
-        "evidence": telemetry.evidence(replica.place(model), standing.since) if standing.quarantined else None,
+        "recent_trips": sum(each["recent_trips"] for each in seen),
+        "last_trip": max(last_trips, key=lambda trip: trip["time"], default=None),
+        "evidence": service.telemetry.evidence(replica.place(model), standing.since) if standing.quarantined else None,
         "next_canary": None if due is None else max(due, now),
         "activity": {"step_seconds": STEP_SECONDS, "attempts": attempts, "trips": tripped},
     }
 
 
-def _of_requests(trips: Sequence[Incident], since: float) -> list[Incident]:
-    return [trip for trip in trips if trip["request_id"] and trip["time"] > since]
-
-
-def _is_suspect(replica: Replica, trips: Sequence[Incident], now: float) -> bool:
-    """Only trips that point at the engine count, and only those since it was last readmitted."""
-    recent = _of_requests(trips, since=max(now - RECENT_SECONDS, replica.standing.since))
-    return replica.in_rotation and sum(trip["kind"] in ("flood", "salad") for trip in recent) >= WORRYING_TRIPS
-
-
-def _problems(supervisor: Supervisor, models: Sequence[Json], trips: Trips, now: float) -> list[str]:
-    """Worst first. A drain or a sleep is the operator's own doing, and matters only if it leaves a model unserved."""
-    catalog, backends = supervisor.roster.catalog, supervisor.roster.backends.values()
-    states = {backend.name: backend.probed["state"] for backend in backends if not backend.drained_since}
-    names = {
-        replica: f"{catalog.public_name(replica)} on {backend.name}"
-        for backend in backends
-        for replica in backend.replicas.values()
-    }
-    return [
-        *(f"{model['name']} has no healthy replica" for model in models if not model["in_rotation"]),
-        *(_FAILING.format(name=model["name"], **model["failing"]) for model in models if model["failing"]),
-        *(f"{name} is quarantined" for replica, name in names.items() if replica.standing.quarantined),
-        *(
-            f"{name} keeps writing garbage"
-            for replica, name in names.items()
-            if _is_suspect(replica, trips[replica.backend.name, replica.card.name], now)
-        ),
-        *(f"{name} is {state}" for name, state in states.items() if state in ("down", "starting", NOT_ANSWERING)),
-        *(f"{host} does not resolve" for host in sorted(supervisor.discovery.failing)),
-    ]
+def _sightings(replica: Replica, views: Sequence[Json]) -> list[Json]:
+    return [view["replicas"][replica.key] for view in views if replica.key in view["replicas"]]
 
 
 def _in_rotation(replicas: Sequence[Replica]) -> int:

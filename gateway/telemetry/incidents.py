@@ -17,8 +17,10 @@ _OF_A_REQUEST = ("request_id", "tokens", "discarded_tokens", "outcome", "mend")
 _OF_A_TRIP = ("channel", "choice", "onset", "detected_at", "excerpt", "confirmed", "meant", "capture")
 
 
-def incident(kind: str, place: Place, message: str, **details: object) -> Incident:
-    known = {"id": secrets.token_hex(8), "time": time.time(), "kind": kind, **place._asdict(), "message": message}
+def incident(kind: str, place: Place | None, message: str, **details: object) -> Incident:
+    """One that concerns a whole model has no place."""
+    where = place._asdict() if place else dict.fromkeys(Place._fields)
+    known = {"id": secrets.token_hex(8), "time": time.time(), "kind": kind, **where, "message": message}
     return known | dict.fromkeys(_OF_A_REQUEST + _OF_A_TRIP) | details
 
 

@@ -36,6 +36,8 @@ GAUGES = {
     "replica_quarantined": ("1 while a replica is out of rotation for bad output.", ("backend", "model")),
     "in_flight": ("Attempts that this gateway has running on a backend.", ("backend",)),
     "healthy_replicas": ("Replicas of a model that are in rotation.", ("model",)),
+    "model_failing": ("1 while the status says that a model fails its clients.", ("model",)),
+    "backend_silent": ("1 while a backend has requests and gives no output.", ("backend",)),
     "queue_depth": ("Requests waiting for a slot.", ("model",)),
     "config_stale": ("1 while the config file is refused and an older config is in use.", ()),
     "shared_state_up": ("1 while Redis answers. Absent without redis.url.", ()),
@@ -125,6 +127,7 @@ class Metrics:
             self._mends.add(trace.model, kind)
         if key:
             self._key_requests.add(key, trace.model, outcome)
+        if key and not trace.only_counts:
             self._key_tokens.add(key, trace.model, "prompt", amount=trace.prompt_tokens)
             self._key_tokens.add(key, trace.model, "completion", amount=trace.tokens)
 

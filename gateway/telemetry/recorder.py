@@ -7,18 +7,22 @@ from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 
+import httpx
+
 from gateway.background import Background
 from gateway.config import Config
 from gateway.failure import Cause, Failure
 from gateway.state import State
 from gateway.telemetry import captures, incidents
+from gateway.telemetry.activity import Trips
+from gateway.telemetry.endings import Endings, result_of
 from gateway.telemetry.incidents import Incident
 from gateway.telemetry.ledger import Ledger
 from gateway.telemetry.logs import fields
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.trace import NO_KEY, AttemptReport, Grounds, Headers, Place, Trace
 from gateway.telemetry.tracing import spans_if_wanted
-from gateway.telemetry.webhook import Post, Webhook
+from gateway.telemetry.webhook import Webhook
 
 MAX_WAITING_CAPTURES = 8
 EVIDENCE_SECONDS = 30 * 24 * 3600
@@ -37,21 +41,28 @@ class Change(StrEnum):
     RESUMED = "resumed"
     QUARANTINED = "quarantined"
     READMITTED = "readmitted"
+    FAILING = "failing"
+    SUSPECT = "suspect"
+    CLEARED = "cleared"
+    """It is no longer failing, silent or suspect."""
 
 
+_BAD_NEWS = (Change.DOWN, Change.QUARANTINED, Change.FAILING, Change.SUSPECT)
 # These say nothing against a replica. Listing them would let any client push real evidence off the list.
 _UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED, Cause.OVERFLOW)
 
 
 class Telemetry:
-    def __init__(self, config: Config, state: State, post: Post) -> None:
+    def __init__(self, config: Config, state: State, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.metrics = Metrics()
         self.ledger = Ledger()
+        self.endings = Endings()
+        self.trips = Trips()
         self.config = config
         self._spans = spans_if_wanted()
         self._state = state
         self._background = Background()
-        self._webhook = Webhook(post, state, self._background)
+        self._webhook = Webhook(state, self._background, transport)
         self._saving = asyncio.Lock()
         self._waiting_captures = 0
 
@@ -66,6 +77,7 @@ class Telemetry:
 
     async def close(self) -> None:
         await self._background.close(grace=1)
+        await self._webhook.close()
         if self._spans:
             await asyncio.to_thread(self._spans.close)
 
@@ -97,9 +109,12 @@ class Telemetry:
 
     def request_ended(self, trace: Trace, failure: Failure | None) -> None:
         outcome = trace.outcome(failure)
+        waited_long = time.monotonic() - trace.started >= self.config.settings(trace.model).timeouts.stall
+        trace.result = result_of(trace, failure, waited_long)
+        self.endings.add(trace, failure, time.time())
         key = trace.key or (None if self.config.auth.keys else NO_KEY)
         self.metrics.count_request(trace, key, outcome)
-        self.ledger.add(trace, key, failure, time.time())
+        self.ledger.add(trace, key, failure)
         if self._spans and trace.spans:
             self._spans.request_ended(trace, failure)
         for incident in trace.incidents:
@@ -151,19 +166,28 @@ class Telemetry:
             self._state.put(_evidence_key(place), evidence, EVIDENCE_SECONDS)
         if grounds:
             self.metrics.quarantines.add(place.backend, place.model or "", grounds)
-        level = logging.WARNING if change in (Change.DOWN, Change.QUARANTINED) else logging.INFO
-        log.log(level, change.value, extra=fields(backend=place.backend, model=place.model, reason=reason))
-        if url := self.config.webhook.url:
-            self._webhook.announce(url.get_secret_value(), incident)
+        self._announce(incident)
+
+    def verdict_changed(self, change: Change, place: Place | None, model: str | None, reason: str) -> None:
+        """A verdict on a whole model has no place."""
+        self._announce(self._file(incidents.incident(change.value, place, reason, model=model)))
 
     def evidence(self, place: Place, since: float) -> Incident | None:
         """What caused the quarantine that began at this time, whichever gateway saw it."""
         found: Incident | None = self._state.get(_evidence_key(place))
         return found if found and found["time"] >= since else None
 
+    def _announce(self, incident: Incident) -> None:
+        level = logging.WARNING if incident["kind"] in _BAD_NEWS else logging.INFO
+        details = fields(backend=incident["backend"], model=incident["model"], reason=incident["message"])
+        log.log(level, incident["kind"], extra=details)
+        if url := self.config.webhook.url:
+            self._webhook.announce(url.get_secret_value(), incident)
+
     def _file(self, incident: Incident, trace: Trace | None = None) -> Incident:
         incident["gateway"] = self._state.gateway_id
         self._state.write_entry(incident)
+        self.trips.note(incident)
         if trace:
             trace.incidents.append(incident)
         return incident

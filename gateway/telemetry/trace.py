@@ -104,6 +104,8 @@ class Trace:
     """The wait for a replica, over all attempts."""
     first_token_seconds: float | None = None
     """From the request's arrival to the first output of any attempt."""
+    result: str | None = None
+    """One of `endings.RESULTS`, once it has ended. None if it says nothing of its model."""
     spans: list[Any] = field(default_factory=list)
     """OpenTelemetry's, if it is on: the request's, then the running attempt's."""
 
@@ -111,6 +113,11 @@ class Trace:
         """Each kind counts once for a request, and is laid to the replica of the attempt that began last."""
         for kind in kinds:
             self.mends.setdefault(kind, self.attempts)
+
+    @property
+    def only_counts(self) -> bool:
+        """Its route counts or splits tokens, which takes no work of the model's."""
+        return self.route.endswith(("tokenize", "_tokens"))
 
     def outcome(self, failure: Failure | None) -> str:
         if failure is None and self.doubtful:

@@ -1,15 +1,15 @@
-"""Tells an operator's script that a replica or backend has left rotation, or come back."""
+"""Tells an operator's script what has gone wrong with a model, a replica or a backend, and what was done."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-import orjson
+import httpx
 from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_exponential
 
 from gateway.background import Background
+from gateway.json import Json
 from gateway.state import State
 from gateway.telemetry.incidents import Incident
 
@@ -18,9 +18,19 @@ REFILL_SECONDS = 60
 SEND_SECONDS = 10
 MEMORY_SECONDS = 3600
 MAX_SUBJECTS = 4096
-EVENTS = ("quarantined", "readmitted", "down", "returned")
-
-Post = Callable[[str, bytes], Awaitable[int]]
+EVENTS = {
+    "quarantined": "standing",
+    "readmitted": "standing",
+    "down": "reach",
+    "returned": "reach",
+    "suspect": "verdict",
+    "failing": "verdict",
+    "restarted": "cure",
+    "gave_up": "cure",
+}
+"""Each with its topic. News on one topic never takes the place of news on another."""
+_TOLD_BY_ONE_GATEWAY = ("suspect", "failing", "restarted")
+"""Two of these running are two events, and not one that two gateways saw."""
 
 log = logging.getLogger(__name__)
 
@@ -49,20 +59,26 @@ class _Subject:
 class Webhook:
     """While a subject must wait its turn only its latest change is kept, so the receiver ends up with the truth."""
 
-    def __init__(self, post: Post, state: State, background: Background) -> None:
-        self._post = post
+    def __init__(self, state: State, background: Background, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self._http = httpx.AsyncClient(
+            transport=transport, timeout=None, trust_env=False, verify=httpx.create_ssl_context()
+        )
         self._state = state
         self._background = background
-        self._subjects: dict[tuple[str, str | None], _Subject] = {}
+        self._subjects: dict[str, _Subject] = {}
+
+    async def close(self) -> None:
+        await self._http.aclose()
 
     def announce(self, url: str, incident: Incident) -> None:
         """Takes every change of state, and sends those that are events."""
-        name = incident["backend"], incident["served_as"]
         # A backend may also come back asleep, or as a new one after a reload.
-        if incident["kind"] in ("asleep", "healthy") and name in self._subjects and self._subjects[name].down:
-            incident = incident | {"kind": "returned"}
+        returned = incident | {"kind": "returned"}
+        if incident["kind"] in ("asleep", "healthy") and self._subjects.get(_name(returned), _Subject()).down:
+            incident = returned
         if incident["kind"] not in EVENTS:
             return
+        name = _name(incident)
         if name not in self._subjects and len(self._subjects) >= MAX_SUBJECTS:
             del self._subjects[next(iter(self._subjects))]
         subject = self._subjects.setdefault(name, _Subject())
@@ -79,8 +95,8 @@ class Webhook:
                 del subject.unsent[:-1]
             url, incident = subject.unsent.pop(0)
             # Other gateways see the same change; whoever marks it first sends it.
-            name = f"webhook:{incident['backend']}:{incident['served_as']}"
-            if await self._state.mark(name, incident["kind"], MEMORY_SECONDS):
+            news = incident["id" if incident["kind"] in _TOLD_BY_ONE_GATEWAY else "kind"]
+            if await self._state.mark(_name(incident), news, MEMORY_SECONDS):
                 subject.allowance.spend(time.monotonic())
                 await self._send(url, incident)
         subject.sending = False
@@ -89,7 +105,7 @@ class Webhook:
         fields = {key: incident[key] for key in ("id", "time", "backend", "engine", "version", "model", "served_as")}
         subject = " on ".join(filter(None, (incident["model"], incident["backend"])))
         text = f"{subject}: {incident['kind']}: {incident['message']}"
-        body = orjson.dumps({"event": incident["kind"], **fields, "reason": incident["message"], "text": text})
+        body = {"event": incident["kind"], **fields, "reason": incident["message"], "text": text}
         retrying = AsyncRetrying(
             retry=retry_if_result(bool),
             stop=stop_after_attempt(3),
@@ -100,10 +116,15 @@ class Webhook:
         if problem:
             log.warning("the webhook did not take incident %s: %s", incident["id"], problem)
 
-    async def _try(self, url: str, body: bytes) -> str | None:
+    async def _try(self, url: str, body: Json) -> str | None:
         try:
-            async with asyncio.timeout(SEND_SECONDS):
-                status = await self._post(url, body)
+            # The reply's body is never read, since a receiver could send any amount.
+            async with asyncio.timeout(SEND_SECONDS), self._http.stream("POST", url, json=body) as response:
+                status = response.status_code
         except Exception as error:  # its message may hold the URL, which is often a secret
             return type(error).__name__
         return f"status {status}" if status >= 300 else None
+
+
+def _name(incident: Incident) -> str:
+    return f"webhook:{EVENTS[incident['kind']]}:{incident['backend']}:{incident['served_as'] or incident['model']}"

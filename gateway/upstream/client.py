@@ -155,11 +155,6 @@ class Client:
         finally:
             await response.aclose()
 
-    async def notify(self, url: str, body: bytes) -> int:
-        """POST to something that is not a backend, and give the status."""
-        async with self._http.stream("POST", url, content=body, headers=[(b"content-type", _JSON)]) as response:
-            return response.status_code
-
 
 def reader_of(response: httpx.Response) -> Callable[[], Awaitable[bytes]]:
     """A function that gives what has arrived of the body, and no bytes at its end."""

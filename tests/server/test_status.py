@@ -32,7 +32,7 @@ async def test_a_quarantined_replica_has_its_reason_time_evidence_and_next_canar
     assert (bad["state"], bad["engine"], bad["version"]) == ("healthy", "vllm", "0.32.0")
     (replica,) = bad["replicas"]
     assert (replica["model"], replica["served_as"], replica["state"]) == ("qwen", "/llm/q", "quarantined")
-    assert "flood" in replica["reason"]
+    assert replica["reason"].startswith("two canaries failed")
     assert before["time"] < replica["since"] < status["time"] <= replica["next_canary"]
     assert (replica["recent_trips"], replica["last_trip"]["excerpt"]) == (1, "!")
     assert sum(replica["activity"]["trips"]) == 1
@@ -41,11 +41,11 @@ async def test_a_quarantined_replica_has_its_reason_time_evidence_and_next_canar
 
 async def test_a_replica_that_keeps_flooding_is_a_problem_even_if_only_observed(start):
     rig = await start("vllm", guard={"mode": "observe"})
-    for fault, problems in ((Loop(), []), (Flood(), ["sim on a keeps writing garbage"])):
+    for fault, suspect in ((Loop(), False), (Flood(), True)):
         rig.a.fail(fault, times=3)
         for _ in range(3):
             await rig.ask(limit=400)
-        assert (await rig.get("/admin/status"))["problems"] == problems
+        assert ("sim on a keeps writing garbage" in (await rig.get("/admin/status"))["problems"]) is suspect
     (replica,) = (await rig.get("/admin/status"))["backends"][0]["replicas"]
     assert (replica["state"], replica["suspect"], replica["recent_trips"]) == ("healthy", True, 6)
 

@@ -271,4 +271,11 @@ async def test_the_policy_allows_only_the_pages_own_script_and_style(rig):
         policy = dict(part.split(" ", 1) for part in response.headers["content-security-policy"].split("; "))
     assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
     assert policy["connect-src"] == "'self'"
-    assert all(re.fullmatch(r"'sha256-[\w+/=]+'", policy[kind]) for kind in ("script-src", "style-src"))
+    assert policy["script-src"] == policy["style-src"] == "'self'"
+
+
+@pytest.mark.parametrize(("name", "status"), [("main.js", 200), ("page.css", 200), ("__init__.py", 404)])
+async def test_only_the_pages_own_files_are_served_and_none_is_kept_stale(rig, name, status):
+    async with rig.http.get(f"{rig.url}/ui/{name}") as response:
+        assert response.status == status
+        assert status == 404 or response.headers["cache-control"] == "no-cache"

@@ -1,68 +1,14 @@
-"""What clients got, and who used what."""
+"""Who used what."""
 
 import asyncio
 
 import pytest
 
-from gateway.cli import main
-from gateway.failure import Cause, Failure
-from gateway.simulator import Drop, Flood, Loop, Pause, SimulatedEngine
-from gateway.telemetry import Trace
-from gateway.telemetry.ledger import RECENT_SECONDS, Ledger, total_results
+from gateway.simulator import Drop, Flood, HttpError, Pause, SimulatedEngine
 from tests.harness import APIS, PATHS, request_body, until
 
 AUTH = {"keys": {"ann": "anns-secret-key-1", "bob": "bobs-secret-key-1"}, "admin_key": "open-sesame-1234"}
 ANN, BOB, ADMIN = ({"x-api-key": key} for key in (*AUTH["keys"].values(), AUTH["admin_key"]))
-ENDINGS = {
-    ".": None,
-    "x": Failure(Cause.LOST, "Backend a dropped the connection. No attempts are left."),
-    "t": Failure(Cause.STALL, "Backend a stalled."),
-    "4": Failure(Cause.REJECTED, "The request is wrong."),
-    "c": Failure(Cause.CANCELLED, "The client left."),
-}
-
-
-def failing(endings, apart=0.01, later=0):
-    ledger = Ledger()
-    for number, ending in enumerate(endings):
-        ledger.add(Trace("id", "/", model="m"), None, ENDINGS[ending], number * apart)
-    return total_results(ledger.results(len(endings) * apart + later).values())["failing"]
-
-
-@pytest.mark.parametrize(
-    ("endings", "share"),
-    [
-        ("x" * 9, None),
-        ("x" * 10, 1),
-        ("...x" * 3, 0.25),
-        ("....x" * 20, None),
-        ("." * 5000 + "x" * 10, 0.25),
-        ("x" * 5000 + "." * 31, None),
-        ("x4c44" * 10, 1),
-    ],
-    ids=range(7),
-)
-def test_a_model_is_failing_when_a_quarter_of_its_latest_requests_end_in_a_5xx(endings, share):
-    assert (failing(endings) or {}).get("share") == share
-
-
-def test_the_verdict_needs_no_haste_names_the_usual_cause_and_lapses():
-    assert failing("x" * 9 + "t", apart=120)["why"] == "Backend a dropped the connection"
-    assert failing("x" * 10, later=RECENT_SECONDS) is None
-
-
-@pytest.mark.parametrize(("fault", "why"), [(Drop(at=5), "dropped the connection"), (Loop(), "degenerated (loop")])
-async def test_a_lone_replica_that_fails_every_request_is_named(start, capsys, fault, why):
-    rig = await start("vllm")
-    rig.a.fail(fault, times=None, when=lambda body: "user" in body)
-    for _ in range(10):
-        assert (await rig.ask(user="someone", limit=300)).status == 502
-    status = await rig.get("/admin/status")
-    (problem,) = status["problems"]
-    assert problem.startswith(f"sim fails 100% of its requests (10 of the last 10): Backend a {why}")
-    assert (status["ok"], status["models"][0]["results"]["failed"]) == (False, 10)
-    await asyncio.to_thread(main, ["status", "--url", rig.url])
-    assert capsys.readouterr().out.startswith(f"Needs attention: {problem}.\n")
 
 
 async def charged(rig, key):
@@ -70,7 +16,6 @@ async def charged(rig, key):
     tokens = [await rig.metric("key_tokens_total", key=key, type=kind) for kind in ("prompt", "completion")]
     rows = [row for row in (await rig.get("/admin/status", headers=ADMIN))["usage"] if row["key"] == key]
     assert tokens == [sum(row[name] for row in rows) for name in ("prompt_tokens", "completion_tokens")]
-    assert await rig.metric("key_requests_total", key=key) == sum(row["requests"] for row in rows)
     return tokens
 
 
@@ -121,3 +66,18 @@ async def test_failures_cost_nothing_embeddings_do_and_series_follow_the_keys(st
     assert await rig.metric("key_tokens_total", key="cy", model="sim") == 0
     assert await rig.metric("key_tokens_total", key="cy", model="other") is None
     assert await rig.metric("key_tokens_total", key="ann") is None
+
+
+async def test_counting_tokens_refusals_and_wrong_names_are_in_nobodys_usage(start):
+    rig = await start("vllm", auth=AUTH)
+    for path, api in (("/v1/messages/count_tokens", "messages"), ("/tokenize", "completions")):
+        assert (await rig.send("POST", path, json=request_body(api), headers=ANN)).status == 200
+    assert (await rig.ask(headers=ANN, model="typo")).status == 404
+    for status in (400, 429):
+        rig.a.fail(HttpError(status), times=None)
+        assert (await rig.ask(headers=ANN)).status == status
+        rig.a.heal()
+    assert await charged(rig, "ann") == [0, 0]
+    await rig.ask(headers=ANN)
+    (row,) = (await rig.get("/admin/status", headers=ADMIN))["usage"]
+    assert (row["key"], row["model"], row["requests"]) == ("ann", "sim", 1)

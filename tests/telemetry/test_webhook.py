@@ -1,7 +1,9 @@
 import asyncio
 import json
 
+import httpx
 import pytest
+import respx
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from tenacity import wait_none
@@ -23,14 +25,16 @@ class Receiver:
         self.events = []
         self.answers = list(answers)
         self.tasks = Background()
-        self._webhook = webhook.Webhook(self._post, state or State(), self.tasks)
+        router = respx.Router()
+        router.post(URL).mock(side_effect=self._receive)
+        self._webhook = webhook.Webhook(state or State(), self.tasks, httpx.MockTransport(router.async_handler))
 
-    async def _post(self, url, body):
-        self.events.append(json.loads(body)["event"])
+    def _receive(self, request):
+        self.events.append(json.loads(request.content)["event"])
         answer = self.answers.pop(0) if self.answers else 200
         if isinstance(answer, Exception):
             raise answer
-        return answer
+        return httpx.Response(answer)
 
     def announce(self, *kinds, backend="a"):
         for kind in kinds:
@@ -127,8 +131,8 @@ async def test_gateways_that_share_state_send_a_change_once():
 
 async def test_a_dead_receiver_is_tried_three_times_and_its_url_is_not_logged(monkeypatch, caplog):
     monkeypatch.setattr(webhook, "wait_exponential", wait_none)
-    receiver = Receiver(500, 503, OSError(URL), 500, 200)
+    receiver = Receiver(500, 503, httpx.ConnectError(URL), 500, 200)
     await receiver.settle("down", "returned")
     assert receiver.events == ["down"] * 3 + ["returned"] * 2
     (warning,) = caplog.messages
-    assert warning.endswith(": OSError")
+    assert warning.endswith(": ConnectError")

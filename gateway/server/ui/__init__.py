@@ -1,33 +1,41 @@
-"""The status page: one document, which loads nothing but the admin routes' JSON."""
+"""The status page, which loads nothing but its own modules and the admin routes' JSON.
 
-import re
-from base64 import b64encode
-from hashlib import sha256
-from importlib.resources import files
+All its addresses are relative, so that it works under a proxy's path prefix.
+"""
 
-MODULES = ("dom", "parts", "store", "actions", "summary", "incidents", "models", "usage", "main")
-"""Each imports only from those before it. They are served joined, so no two may use the same top-level name."""
+from pathlib import Path
+from typing import Any
 
-_IMPORT = re.compile(r"^import [^;]*;\n", re.MULTILINE)
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
 
-
-def page() -> tuple[str, dict[str, str]]:
-    """The page, and the headers that let only its own script and style apply."""
-    html, style = _read("page.html"), _read("page.css")
-    script = "\n".join(_IMPORT.sub("", _read(f"{name}.js")) for name in MODULES)
-    policy = (
-        f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; connect-src 'self'; "
-        "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'"
-    )
-    html = html.replace("<style></style>", f"<style>{style}</style>")
-    html = html.replace('<script type="module"></script>', f'<script type="module">{script}</script>')
-    return html, {"content-security-policy": policy, "x-content-type-options": "nosniff", "cache-control": "no-cache"}
+_FOLDER = Path(__file__).parent
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "x-content-type-options": "nosniff",
+    # After an upgrade, a browser must not mix the modules of two releases.
+    "cache-control": "no-cache",
+}
 
 
-def _read(name: str) -> str:
-    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+class _Modules(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers.update(_HEADERS)
+        return response
 
 
-def _source(text: str) -> str:
-    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+def add_page(app: FastAPI) -> None:
+    @app.get("/ui")
+    async def page() -> Response:
+        return FileResponse(_FOLDER / "page.html", headers=_HEADERS)
+
+    @app.get("/ui/")
+    async def page_with_slash() -> Response:
+        return RedirectResponse("../ui")
+
+    app.mount("/ui", _Modules(directory=_FOLDER / "static"))

@@ -73,7 +73,7 @@ function incidentItem(run) {
     h(
       "div",
       { class: "story" },
-      h("div", {}, h("b", {}, model ? `${model} on ${backend}` : backend), `: ${incident.message}`),
+      h("div", {}, h("b", {}, [model, backend].filter(Boolean).join(" on ")), `: ${incident.message}`),
       evidence(incident),
       quiet(factsOf(incident)),
     ),

@@ -13,13 +13,13 @@ export function verdict() {
     const since = heard ? `What is below is from ${clock(heard)}.` : "It has not answered yet.";
     return ["bad", "Lost contact with the gateway", h("p", {}, `${since} This page keeps trying.`)];
   }
-  if (status.ok) return ["good", "All is well"];
-  const [worst, ...others] = status.problems;
+  if (status.verdict !== "trouble") return [status.ok ? "good" : "warn", status.headline];
+  const others = status.problems.slice(1);
   const listed = others.slice(0, SHOWN_PROBLEMS);
   if (others.length > listed.length) listed.push(`and ${others.length - listed.length} more`);
   return [
     "bad",
-    `Needs attention: ${worst}`,
+    status.headline,
     listed.length > 0 && h("ul", {}, ...listed.map((problem) => h("li", {}, problem))),
     status.reload?.error && h("pre", {}, status.reload.error),
   ];
