@@ -21,7 +21,7 @@ models:
   qwen:
     served_as: [Qwen/Qwen3.6-35B-A3B, /llm/models/Qwen3.6-35B-A3B]
     fallbacks: [kimi]
-    default_max_tokens: 16384
+    defaults: {max_tokens: 16384}
     retry:
       # At temperature 0 a second attempt would write the same loop.
       sampling_after_loop: {temperature: 0.7, presence_penalty: 1.0}

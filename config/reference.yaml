@@ -9,7 +9,6 @@ backends:
     max_concurrency: null       # requests at once; the rest wait in the queue. null: no cap
     weight: 1                   # its share of the load among replicas that are equally fast
     discover: static            # dns: one backend for each address of the host name, named NAME@ADDRESS
-    upstream_api: auto          # how Messages and Responses go up: auto | native (its own routes) | chat (translated)
     admin_key: null             # SGLang's, where stopping a request needs it
 
 models:                         # every name that a backend lists is routable without an entry here
@@ -18,7 +17,6 @@ models:                         # every name that a backend lists is routable wi
     aliases: []                 # more names for clients; * matches anything. An exact name wins, then the longest pattern
     fallbacks: []               # other models, tried while the client has been shown nothing
     defaults: {}                # request fields, as chat names them, used where the client sent none
-    default_max_tokens: null    # the token limit of a request that sets none
     token_cap: null             # a larger or missing token limit is lowered to this
     reasoning_field: both       # the chat key for reasoning: both | reasoning | reasoning_content | as_sent
     upstream_streaming: auto    # stream an unstreamed request, to cut a loop early: auto | always | never

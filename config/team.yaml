@@ -1,7 +1,6 @@
 # A team that uses coding agents. Set the variables that it names, then: llm-gateway check --config config/team.yaml
 backends:
   spark: {url: "http://spark:30000", max_concurrency: 16}
-  # Messages and Responses are translated to chat where this image's own routes would lose data.
   arc: {url: "http://arc:8000", engine: llm-scaler, max_concurrency: 4}
 
 models:

@@ -53,7 +53,7 @@ class Cause(Enum):
     MISCONFIGURED = "misconfigured", 502, "backend_failed", Trait.RETRY | Trait.UNWILLING
     BUSY = "busy", 429, "rate_limited", Trait.RETRY | Trait.UNWILLING
     NO_ROUTE = "no_route", 404, "route_not_supported", Trait.RETRY | Trait.FREE | Trait.MISFIT
-    NEEDS_CHAT = "needs_chat", 404, "route_not_supported", Trait.RETRY | Trait.FREE
+    MENDED = "mended", 400, "invalid_request", Trait.RETRY | Trait.FREE
     OVERFLOW = "overflow", 400, "invalid_request", Trait.RETRY | Trait.FREE | Trait.MISFIT
     REJECTED = "rejected", 400, "invalid_request"
     OVERLOADED = "overloaded", 503, "gateway_overloaded"

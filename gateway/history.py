@@ -2,9 +2,8 @@
 
 from typing import Any, Literal
 
-import orjson
-
 from gateway.guard import Turn
+from gateway.json import dumps
 
 _ROLES: dict[str, Literal["system", "assistant", "tool"]] = {
     "system": "system",
@@ -56,7 +55,4 @@ def _calls(message: dict[str, Any]) -> list[tuple[str, str]]:
 def _string(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    try:
-        return orjson.dumps(value).decode()
-    except orjson.JSONEncodeError:  # Nested more deeply than orjson will write.
-        return ""
+    return dumps(value).decode()

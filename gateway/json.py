@@ -1,12 +1,23 @@
-"""Reading JSON that came from a client or an engine, where any value may stand anywhere."""
+"""JSON that came from a client or an engine, where any value may stand anywhere."""
 
 from typing import Any
+
+import pydantic_core
 
 Json = dict[str, Any]
 Body = bytes | bytearray
 
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 """What reading JSON of the wrong shape raises."""
+
+
+def loads(text: str | Body) -> Any:
+    """Unlike orjson, this keeps every digit of an integer. It raises ValueError, also for nesting past 200 levels."""
+    return pydantic_core.from_json(text, allow_inf_nan=False, cache_strings="keys")
+
+
+def dumps(value: object) -> bytes:
+    return pydantic_core.to_json(value, inf_nan_mode="null")
 
 
 def sets(body: Json, fields: frozenset[str]) -> bool:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import orjson
 
 from gateway.failure import Cause, Refusal
-from gateway.json import Body, Json
+from gateway.json import Json, dumps
 
 MAX_FRAME_BYTES = 16 * 2**20
 COMMENT = b": keep-alive\n\n"
+DONE = b"data: [DONE]\n\n"
 
 # Looking for a number in bytes takes a fraction of the time that looking for bytes does.
 _CR, _LF = b"\r\n"
@@ -55,17 +56,7 @@ def payload_of(frame: bytes) -> bytes:
     """The frame's data, which is empty for a comment."""
     if frame.startswith(b"data: ") and _LF not in frame:
         return frame[6:]
-    if (
-        frame.startswith(b"event:")
-        and frame.startswith(b"\ndata: ", end := frame.find(_LF))
-        and end == frame.rfind(_LF)
-    ):
-        return frame[end + 7 :]
     return b"\n".join(line[5:].removeprefix(b" ") for line in frame.split(b"\n") if line.startswith(b"data:"))
-
-
-def framed(raw: Body) -> bytes:
-    return b"".join((raw, b"\n\n"))
 
 
 def data_frame(data: Json) -> bytes:
@@ -73,4 +64,4 @@ def data_frame(data: Json) -> bytes:
 
 
 def named_frame(data: Json) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (data["type"].encode(), orjson.dumps(data))
+    return b"event: %b\ndata: %b\n\n" % (data["type"].encode(), dumps(data))

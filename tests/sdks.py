@@ -11,10 +11,6 @@ from tests.harness import QUESTION, request_body
 
 SDK_APIS = ("chat", "messages", "responses")
 EACH_API = pytest.mark.parametrize("api", SDK_APIS)
-EACH_ROUTE = pytest.mark.parametrize(
-    ("api", "upstream_api"),
-    [("chat", "auto"), ("messages", "native"), ("messages", "chat"), ("responses", "native"), ("responses", "chat")],
-)
 STREAMED_OR_NOT = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
 
 _FINISHES = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls", "max_tokens": "length"}
@@ -27,11 +23,6 @@ class Answer:
     calls: list  # of (name, parsed arguments)
     finish: str  # in chat's words
     usage: tuple  # prompt and completion tokens
-
-
-def going_up_as(upstream_api):
-    """The `backends` section for a rig of two engines."""
-    return {name: {"upstream_api": upstream_api} for name in "ab"}
 
 
 async def ask(rig, api, question=QUESTION, *, stream, seen=None, **fields):

@@ -26,7 +26,7 @@ async def test_nothing_is_wrong_under_chaos(tmp_path):
     report = await Storm(seed=1, requests=500, folder=tmp_path).run()
     assert report.problems == []
     assert {"flood", "loop", "drop", "broken frame", "no answer"} <= report.by_fault.keys()
-    assert {"calls", "repetitive", "stored response", "messages, translated"} <= report.by_feature.keys()
+    assert {"calls", "repetitive", "stored response", "messages"} <= report.by_feature.keys()
     assert report.by_fault["flood"][judge.RIGHT]
     assert report.upsets["kill"]
 

@@ -13,7 +13,7 @@ def test_whole_numbers_as_engines_read_them():
 
 
 @pytest.mark.parametrize(
-    ("api", "fields", "silent", "bound", "schema"),
+    ("api", "fields", "has_tools", "bound", "schema"),
     [
         (CHAT, {}, False, False, None),
         (CHAT, {"tools": True}, True, False, None),
@@ -29,8 +29,6 @@ def test_whole_numbers_as_engines_read_them():
         (RESPONSES, {"tools": True, "tool_choice": "required"}, True, True, None),
         (MESSAGES, {"tools": True, "tool_choice": {"type": "any"}}, True, True, None),
         (CHAT, {"tools": True, "tool_choice": {"function": {"name": "search"}}}, True, True, None),
-        (CHAT, {"include_reasoning": False}, True, False, None),
-        (MESSAGES, {"thinking": {"type": "adaptive", "display": "omitted"}}, True, False, None),
         (CHAT, {"response_format": {"type": "text"}, "regex": None, "text": "x"}, False, False, None),
         (CHAT, {"response_format": {"type": "json_object"}}, False, True, {"type": "object"}),
         (RESPONSES, {"text": {"format": {"type": "json_schema", "schema": SCHEMA}}}, False, True, SCHEMA),
@@ -41,6 +39,6 @@ def test_whole_numbers_as_engines_read_them():
         (CHAT, {"structured_outputs": {"choice": ["a"]}}, False, True, None),
     ],
 )
-def test_silence_and_grammars_on_every_api(api, fields, silent, bound, schema):
+def test_tools_and_grammars_on_every_api(api, fields, has_tools, bound, schema):
     request = read(api, **fields)
-    assert (request.silence_expected, request.grammar_bound, request.json_schema) == (silent, bound, schema)
+    assert (request.has_tools, request.grammar_bound, request.json_schema) == (has_tools, bound, schema)

@@ -40,7 +40,7 @@ def test_a_stream_cut_at_any_byte_gives_the_same_payloads(line_end):
         assert payloads(stream[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)) == wanted, seed
 
 
-@pytest.mark.parametrize("case", ["chat_unicode_stream", "messages_stream", "responses_stream"])
+@pytest.mark.parametrize("case", ["chat_unicode_stream", "scripted_turn_messages_stream"])
 def test_frames_keep_a_real_engines_bytes(case):
     stream, framer = captured("vllm", case)[2], Framer()
     assert b"".join(frame + b"\n\n" for byte in stream for frame in framer.feed(bytes([byte]))) == stream

@@ -20,8 +20,6 @@ class Result(NamedTuple):
     case: judge.Case
     got: reader.Answer
     verdict: Verdict
-    translated: bool
-    """Its first attempt went up as chat."""
 
 
 class Client:
@@ -53,8 +51,7 @@ class Client:
             verdict = judge.of_store(previous, stored, [record.body for record in records]) or verdict
         if order.api == "responses":
             self._stored = (got, gateway) if verdict.kind == judge.RIGHT else None
-        translated = any(record.path != PATHS[order.api] for record in records[:1])
-        return Result(case, got or reader.Answer(), verdict, translated)
+        return Result(case, got or reader.Answer(), verdict)
 
     async def leave(self, order, gateway, after_seconds):
         """It leaves only once an engine has its request, so that the gateway is known to have counted it."""

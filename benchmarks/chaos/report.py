@@ -30,7 +30,7 @@ class Report:
         (order, faults, *_), got, (kind, why) = result.case, result.got, result.verdict
         count = ("no fault", "one fault", "several faults")[min(len(faults), 2)]
         features = {
-            f"{order.api}, translated" if result.translated else order.api: True,
+            order.api: True,
             order.shape: True,
             "streamed": order.stream,
             "system prompt": order.system,

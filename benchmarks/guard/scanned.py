@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from benchmarks.guard.corpus import Record
-from gateway.guard import Channel, ChoiceGuard, Kind, Prompt, repeated_calls
+from gateway.guard import Channel, ChoiceGuard, Kind, Prompt, Turn, repeated_calls
 from gateway.guard.replay import as_tokens, replay
 from gateway.history import turns_of
 from gateway.relay.relay import NOTEWORTHY_REPEATS
@@ -29,7 +29,9 @@ def report_outputs(records: list[Record]) -> list[Record]:
     tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
     false_trips = []
     for record in records:
-        outcome = replay(as_tokens(record["text"]), record["prompt"], Channel(record.get("channel", "content")))
+        outcome = replay(
+            as_tokens(record["text"]), [Turn("human", record["prompt"])], Channel(record.get("channel", "content"))
+        )
         rows = [record["kind"], "(all)", *["(flood and loop)"] * (record["kind"] in (Kind.FLOOD, Kind.LOOP))]
         for tally in (tallies[record["label"], row] for row in rows):
             tally.records += 1

@@ -75,12 +75,9 @@ async def apis(engine, url, args):
     figures, base = Figures(), _yardstick()
     async with (
         proxies.started(proxies.installed()[base], url) as peer,
-        proxies.started(proxies.gateway, url) as native,
-        proxies.started(proxies.gateway, url, upstream_api="chat") as translating,
+        proxies.started(proxies.gateway, url) as gateway,
     ):
-        rows = [(base, peer, "chat"), ("chat", native, "chat")]
-        for api in ("messages", "responses"):
-            rows += [(f"{api}, native", native, api), (f"{api}, translated", translating, api)]
+        rows = [(base, peer, "chat"), *((api, gateway, api) for api in ("chat", "messages", "responses"))]
         for round_number in range(args.rounds):
             for name, proxy, api in rows[:: -1 if round_number % 2 else 1]:
                 measured = await loads.tokens(proxy, engine, args.seconds, api=api)

@@ -36,12 +36,9 @@ http {{
 }}"""
 
 
-def gateway(port, engine, folder, backends=1, upstream_api="native"):
+def gateway(port, engine, folder, backends=1):
     config = {
-        "backends": {
-            f"engine-{number}": {"url": f"{engine}/{number}", "upstream_api": upstream_api}
-            for number in range(backends)
-        },
+        "backends": {f"engine-{number}": {"url": f"{engine}/{number}"} for number in range(backends)},
         "auth": {"keys": {"bench": KEY}},
         "models": {RENAMED: {"served_as": [MODEL]}},
     }

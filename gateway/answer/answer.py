@@ -2,51 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from gateway.answer.encoder import Encoder
 from gateway.answer.events import ARGUMENTS, CONTENT, Delta, Ending, Event, Finish, Usage, parts_of, text_of
-from gateway.answer.transcript import Afresh, Continue, Transcript
+from gateway.answer.transcript import Transcript
 from gateway.failure import Failure
 from gateway.guard import Kind, Trip
-from gateway.json import Body, Json
-from gateway.request import Request
+from gateway.json import Body
 from gateway.sse import COMMENT
-
-if TYPE_CHECKING:
-    from gateway.apis.api import Api
 
 
 class Answer:
-    def __init__(self, api: "Api", request: Request) -> None:
-        self.api = api
-        self.request = request
-        self.transcript = Transcript(request)
-        self.encoder = api.encoder(request)
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.request = encoder.request
+        self.transcript = Transcript(self.request)
         self.headers: list[tuple[bytes, bytes]] = [(b"content-type", b"application/json")]
         """Those that describe an unstreamed answer."""
         self.begun = False
         """Some engine has begun to write, though the client may have none of it."""
-        self._joined = self._ended = False
+        self._ended = False
         self._salvage: tuple[int, Ending | None] = (0, None)
-
-    def begin(self, model: str, start: Afresh | Continue, splits_tokens: bool) -> Json:
-        """An attempt begins. Gives fields for its request, should that go to this API's own route."""
-        self.encoder.model, self._joined = self.request.name_for(model), self.transcript.shown
-        self.transcript.begin(start, splits_tokens)
-        return self.encoder.begin()
 
     def show(self, event: Event) -> bytes:
         transcript = self.transcript
         transcript.show(event)
-        if event.data is None:
-            said = [delta for delta in event.deltas if delta.text or delta.opens]
-            return b"".join([self.encoder.write(delta, transcript.prompt_tokens) for delta in said])
-        if not self._joined:
-            return self.encoder.relay(event, None)
-        # An engine's own usage would describe another prompt than the client's, and only part of the answer.
-        return self.encoder.relay(
-            event, Usage(transcript.prompt_tokens, transcript.earlier_tokens + (event.tokens or 0))
-        )
+        return self.encoder.show(event, Usage(transcript.prompt_tokens, transcript.tokens))
 
     def end(self, ending: Ending) -> Body:
         """The last bytes of the answer."""
@@ -67,30 +48,23 @@ class Answer:
         return self.end(ending) if ending else None
 
     def keepalive(self) -> bytes:
-        encoder, held = self.encoder, self.transcript.held.events
-        if self._ended:  # the last bytes may wait for Redis, and no event may overtake them
+        if self._ended:  # The last bytes may wait for the store, and no event may overtake them.
             return COMMENT
-        if not self.begun and (idle := encoder.idle()):
-            return idle
-        # The engine's own opening has the id that it stores the answer under, and the size of the prompt.
-        has_opening = not encoder.opened and held and held[0].data is not None and not held[0].deltas
-        opening = encoder.relay(held.pop(0), None) if has_opening and not held[0].finishes else b""
-        return opening + encoder.keepalive(self.transcript.prompt_tokens)
+        return (not self.begun and self.encoder.idle()) or self.encoder.keepalive(self.transcript.prompt_tokens)
 
     def fail(self, failure: Failure) -> bytes:
         return self.encoder.fail(failure)
 
     def _encode(self, ending: Ending) -> Body:
-        native = not ending.revised and any(event.data is not None for event in ending.events)
-        if not self.request.streamed:
-            self.transcript.tokens = ending.usage.completion
-            return self.encoder.present(ending.events[0]) if native and ending.whole else self.encoder.whole(ending)
-        if native:
-            frames = [self.show(event) for event in ending.events]
-        else:
-            frames = [self.encoder.write(part, ending.usage.prompt) for part in ending.parts]
         self.transcript.tokens = ending.usage.completion
-        return b"".join([*frames, self.encoder.end(ending.finishes, ending.usage)])
+        if not self.request.streamed:
+            return self.encoder.whole(ending)
+        events = [Event([part]) for part in ending.parts] if ending.revised or ending.whole else ending.events
+        usage, earlier = ending.usage, self.transcript.earlier_tokens
+        frames = [
+            self.encoder.show(event, usage._replace(completion=earlier + (event.tokens or 0))) for event in events
+        ]
+        return b"".join([*frames, self.encoder.end(ending.finishes, usage)])
 
     def _keep_sound_part(self, dropped: Sequence[Event], trip: Trip | None) -> None:
         parts = _sound_parts(parts_of(delta for event in dropped for delta in event.deltas), trip, self.request.echoes)

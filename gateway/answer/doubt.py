@@ -32,7 +32,7 @@ def doubt_about(request: Request, parts: Sequence[Delta], finish: Finish, tokens
         return None
     if finish.reason == "tool_calls":
         return "reported a tool call, but sent none"
-    if finish.reason != "stop" or finish.stop or (finish.stop is None and request.chat.get("stop")):
+    if finish.reason != "stop" or finish.stop or (finish.stop is None and request.body.get("stop")):
         return None
     if request.has_tools and (ends_in_markup(text) or ends_in_markup(reasoning)):
         return "wrote a tool call as text"
@@ -42,7 +42,7 @@ def doubt_about(request: Request, parts: Sequence[Delta], finish: Finish, tokens
 def has_broken_call(parts: Sequence[Delta]) -> bool:
     try:
         for part in parts:
-            if part.opens and not part.opens.free_text:
+            if part.opens:
                 orjson.loads(part.text.strip() or "{}")
     except orjson.JSONDecodeError:
         return True
@@ -67,5 +67,5 @@ def without_control_tokens(parts: Sequence[Delta]) -> list[Delta] | None:
 
 
 def _tool_names(request: Request) -> set[str]:
-    tools = request.chat.get("tools")
+    tools = request.body.get("tools")
     return {str(dig(tool, "function", "name")) for tool in tools} if isinstance(tools, list) else set()

@@ -17,8 +17,6 @@ class Call:
 
     name: str
     id: str = ""
-    free_text: bool = False
-    """Its arguments need not be JSON."""
 
 
 @dataclass(slots=True)
@@ -54,15 +52,11 @@ class Usage(NamedTuple):
 
 @dataclass(slots=True)
 class Event:
-    """One frame of a stream, or a whole unstreamed body.
+    """One frame of a stream, or a whole unstreamed body."""
 
-    With `data` it is *native*: an encoder of the same API relays it. Without, the encoder writes its deltas.
-    """
-
-    raw: Body | None
-    """The engine's own bytes. Whoever changes `data` sets this to None."""
-    data: Json | None
     deltas: Sequence[Delta] = ()
+    data: Json | None = None
+    """The engine's chunk, if it says more than the other fields here. Chat passes that on."""
     plain: bool = False
     """It is one delta of text and nothing else, so merging it with its neighbours loses nothing."""
     tokens: int | None = None
@@ -71,12 +65,8 @@ class Event:
     finishes: Sequence[Finish] = ()
     error: Any = None
     """What the engine reported, in place of output."""
-
-    def put(self, holder: Json, key: str, value: object) -> None:
-        """Change a field of `data`, or of an object in it, keeping the engine's bytes if it already has that value."""
-        if holder.get(key, value) != value:
-            holder[key] = value
-            self.raw = None
+    raw: Body | None = None
+    """The engine's own bytes, on a route that generates no text."""
 
 
 @dataclass(frozen=True, slots=True)

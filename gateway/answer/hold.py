@@ -8,8 +8,7 @@ from gateway.answer.events import Delta, Event
 KEPT_EVENTS = 128
 """So many wait as they came. Later text is merged, so that it costs about its own size and not 2 kB a token."""
 MERGED_CHARS = 2048
-# Parsed, an event takes several times its bytes.
-_BYTES_PER_RAW_BYTE = 6
+_PARSED_CHUNK_BYTES = 1500
 
 
 class Hold:
@@ -26,7 +25,7 @@ class Hold:
         elif self._merge(event):
             return
         self.events.append(event)
-        self.size += _BYTES_PER_RAW_BYTE * len(event.raw or b"") + sum([len(delta.text) for delta in event.deltas])
+        self.size += _PARSED_CHUNK_BYTES * bool(event.data) + sum([len(delta.text) for delta in event.deltas])
 
     def take(self) -> list[Event]:
         events, self.events, self.size = self.events, [], 0
@@ -37,13 +36,11 @@ class Hold:
         return (delta for event in self.events for delta in event.deltas)
 
     def _merge(self, event: Event) -> bool:
-        """A part's first event always stays native, so that the encoder has seen what the engine's look like."""
         delta = event.deltas[0]
         latest, self._latest[delta.choice] = self._latest.get(delta.choice), event
         if latest is None or len(self.events) < KEPT_EVENTS or (earlier := latest.deltas[0]).key != delta.key:
             return False
-        if latest.data is not None or len(earlier.text) >= MERGED_CHARS:
-            event.raw = event.data = None
+        if len(earlier.text) >= MERGED_CHARS:
             return False
         latest.deltas, latest.tokens = (replace(earlier, text=earlier.text + delta.text),), event.tokens
         self._latest[delta.choice] = latest

@@ -19,13 +19,13 @@ _REST_OF_WORD = re.compile(r"\w{1,24}(?=\W)")
 
 def request_obstacle(request: Request, has_reasoning: bool) -> str | None:
     """Why answer text for this request cannot be continued, whatever it says."""
-    if request.untranslatable:
-        return f"only chat can carry on an answer, and it cannot express `{request.untranslatable}`"
+    if not request.route.guarded:
+        return "this route has no way to carry on"
     if request.grammar_bound and request.json_schema is None:
         return "its output follows a grammar, which would start again at the join"
-    if fields := sorted(name for name in _UNJOINABLE if request.chat.get(name)):
+    if fields := sorted(name for name in _UNJOINABLE if request.body.get(name)):
         return f"`{fields[0]}` does not carry over a join"
-    if extended(request.chat, {"content": "", "reasoning": has_reasoning}) is None:
+    if extended(request.body, {"content": "", "reasoning": has_reasoning}) is None:
         return "its prompt is of a form that cannot be extended"
     return None
 

@@ -49,6 +49,8 @@ class Transcript:
         """Of the client's own prompt, once an engine has said."""
         self.earlier_tokens = 0
         """The share of the attempts before the present one."""
+        self.limit = request.token_limit
+        """Where the client set none, that of the first engine, if it has one."""
         self._request = request
         self._text = bytearray()
         self._reasoning = bytearray()
@@ -70,8 +72,7 @@ class Transcript:
     @property
     def exhausted(self) -> bool:
         """Whether the client already has all the tokens that it allowed."""
-        limit = self._request.token_limit
-        return self.shown and limit is not None and self.tokens >= limit
+        return self.shown and self.limit is not None and self.tokens >= self.limit
 
     @property
     def calls(self) -> list[Delta]:
@@ -90,7 +91,7 @@ class Transcript:
             self._reasoning.clear()
             self._superseded_tokens = start.tokens
             if start.after_reasoning:
-                self.held.add(Event(None, None, (Delta(0, REASONING, REASONING_BREAK),)))
+                self.held.add(Event((Delta(0, REASONING, REASONING_BREAK),)))
 
     def show(self, event: Event) -> None:
         for delta in event.deltas:

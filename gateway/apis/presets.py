@@ -1,39 +1,31 @@
 """What a model's entry in the config puts into a request: its `defaults`, and its token limits."""
 
-from collections.abc import Sequence
-from copy import deepcopy
-
-from gateway.config.schema import TOKEN_LIMIT_KEYS, Model
-from gateway.json import Json, dig, whole_number
-from gateway.request import token_limit
+from gateway.config.schema import Model
+from gateway.json import Json
+from gateway.request import LIMIT_KEYS, token_limit
 
 
-def add_defaults(body: Json, defaults: Json) -> set[str]:
-    """Gives the fields that it changed."""
-    changed = set()
-    for key, default in defaults.items():
-        if body.get(key) is None:
-            body[key] = deepcopy(default)
-            changed.add(key)
-        elif isinstance(default, dict) and isinstance(body[key], dict) and add_defaults(body[key], default):
-            changed.add(key)
-    return changed
-
-
-def limit_tokens(body: Json, keys: Sequence[str], model: Model) -> None:
-    """`keys` are this API's names for the limit."""
+def with_presets(body: Json, model: Model, limited: bool) -> Json:
+    """`limited` is whether the route has a token limit."""
+    body = _with_defaults(body, model.default_fields)
+    if not limited:
+        return body
     cap = model.token_cap
-    if (default := model.default_limit or cap) and all(body.get(key) is None for key in keys):
-        body[keys[-1]] = default
-    # Another API's name counts too, since it would reach the engine in a translation.
-    for key in TOKEN_LIMIT_KEYS:
+    # Chat and completions both read this name, and completions read no other.
+    if body.get("max_tokens") is None and (body.get(LIMIT_KEYS[0]) is None or "messages" not in body):
+        body |= {"max_tokens": default} if (default := model.default_limit or cap) else {}
+    for key in LIMIT_KEYS:
         if cap and body.get(key) is not None:
             asked = token_limit(body, [key])
             body[key] = cap if asked is None else min(asked, cap)
+    return body
 
 
-def thinks_past_cap(body: Json, model: Model) -> bool:
-    """Messages refuses a thinking budget that is not below the token limit. Chat is sent no budget."""
-    return (
-        model.token_cap is not None and (whole_number(dig(body, "thinking", "budget_tokens")) or 0) >= model.token_cap
-    )
+def _with_defaults(fields: Json, defaults: Json) -> Json:
+    merged = dict(fields)
+    for key, default in defaults.items():
+        if fields.get(key) is None:
+            merged[key] = default
+        elif isinstance(default, dict) and isinstance(fields[key], dict):
+            merged[key] = _with_defaults(fields[key], default)
+    return merged

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+from gateway.failure import Cause, Refusal
 from gateway.json import MALFORMED, Json
 
 
 class Translation:
-    """Builds a chat request. What chat cannot express is left out, and named in `lost`."""
+    """Builds a chat request. What chat cannot express is refused by name."""
 
     def __init__(self, body: Json, own_fields: Collection[str]) -> None:
         self.body = body
@@ -15,11 +16,12 @@ class Translation:
         # The rest are sampling fields and the engines' extensions, which mean the same in chat.
         self.chat: Json = {key: value for key, value in body.items() if key not in own_fields and value is not None}
         self.chat["messages"] = self.messages
-        self.lost: str | None = None
         self._field = ""
 
-    def read(self, readers: dict[str, Callable[[Any], None]]) -> tuple[Json, str | None]:
+    def read(self, readers: dict[str, Callable[[Any], None]]) -> Json:
         """Give each field that is set to its reader."""
+        if self.chat.pop("n", 1) != 1:
+            raise Refusal(Cause.INVALID_REQUEST, "This API gives one answer. Leave `n` out.", "n")
         for self._field, reader in readers.items():
             if value := self.body.get(self._field):
                 try:
@@ -29,11 +31,11 @@ class Translation:
         if not self.chat.get("tools"):  # engines refuse these without tools
             for key in ("tools", "tool_choice", "parallel_tool_calls"):
                 self.chat.pop(key, None)
-        return self.chat, self.lost
+        return self.chat
 
     def lose(self, _: object = None) -> None:
-        """Chat cannot express all of the field that is being read."""
-        self.lost = self.lost or self._field
+        problem = f"`{self._field}` is malformed, or holds something that an engine's chat route cannot take."
+        raise Refusal(Cause.INVALID_REQUEST, problem, self._field)
 
     def add_system(self, text: str) -> None:
         """Many templates take only one system message at the start."""
@@ -78,10 +80,3 @@ def with_reasoning(message: Json, reasoning: str) -> Json:
     if reasoning:
         message["reasoning"] = message["reasoning_content"] = reasoning
     return message
-
-
-def with_one_system_message(chat: Json) -> Json:
-    """For a template that takes only one, at the start. Each new one then costs the engine its cache."""
-    system = [message["content"] for message in chat["messages"] if message["role"] == "system"]
-    others = [message for message in chat["messages"] if message["role"] != "system"]
-    return chat | {"messages": [{"role": "system", "content": "\n\n".join(system)}, *others]} if system else chat

@@ -18,8 +18,6 @@ class PastAttempt(NamedTuple):
     model: str
     replica: Replica
     step: AttemptReport
-    enforced: bool
-    """Whether the guard was enforcing, and so whether the attempt is evidence about the replica."""
 
     @property
     def failure(self) -> Failure | None:

@@ -13,8 +13,8 @@ from typing import cast
 
 import orjson
 
+from gateway.apis.errors import openai_shape
 from gateway.background import Background
-from gateway.errors import openai_shape
 from gateway.failure import Cause, Failure
 from gateway.server.headers import for_failure
 

@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from gateway.config.explain import explain
+from gateway.config.migrate import migrate
 from gateway.config.schema import Config
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -34,6 +35,7 @@ def load_config(path: str | os.PathLike[str] | None = None, *, backends: Sequenc
         data = _substitute(data, (), problems)
         if problems:
             raise _Problems(*problems)
+        migrate(data)
         return Config.model_validate(_with_backends(data, backends))
     except ValidationError as error:
         found = explain(error)

@@ -23,7 +23,6 @@ from pydantic import (
 )
 
 GuardMode = Literal["enforce", "observe", "disabled"]
-UpstreamApi = Literal["auto", "native", "chat"]
 ReasoningField = Literal["both", "reasoning", "reasoning_content", "as_sent"]
 
 MAX_NAME_CHARS = 512
@@ -118,7 +117,6 @@ class BackendConfig(Section):
     max_concurrency: Annotated[Count | None, _optional] = None
     weight: Positive = 1
     discover: Literal["static", "dns"] = "static"
-    upstream_api: UpstreamApi = "auto"
     admin_key: Annotated[Secret | None, _optional] = None
 
 
@@ -154,7 +152,6 @@ class Model(Section):
     defaults: Annotated[dict[str, JsonValue], _fields_except(_SHAPE_FIELDS | _IDENTITY_FIELDS)] = Field(
         default_factory=dict
     )
-    default_max_tokens: Annotated[Count | None, _optional] = None
     token_cap: Annotated[Count | None, _optional] = None
     reasoning_field: ReasoningField = "both"
     upstream_streaming: Literal["auto", "always", "never"] = "auto"
@@ -177,7 +174,7 @@ class Model(Section):
 
     @cached_property
     def default_limit(self) -> Any:
-        return next(filter(None, map(self.defaults.get, TOKEN_LIMIT_KEYS)), self.default_max_tokens)
+        return next(filter(None, map(self.defaults.get, TOKEN_LIMIT_KEYS)), None)
 
 
 class Health(Section):

@@ -6,17 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gateway.apis import CHAT, COMPLETIONS, MESSAGES
 from gateway.json import Json, dig, sets
-from gateway.request import Request
+from gateway.request import CHAT_PATH, COMPLETIONS_PATH, Headers, Request
 
 MAX_MODELS = 256
 MAX_NAME_CHARS = 512
 
 Version = tuple[int, ...]
 NEWEST: Version = (sys.maxsize,)
-NEVER: Version = (*NEWEST, 1)
-Headers = Sequence[tuple[bytes, bytes]]
 
 # With these fields, a reassembled stream would differ from the engine's own unstreamed answer.
 _LOST_IN_STREAMS = frozenset(
@@ -128,58 +125,40 @@ class Engine:
     """Sampling that gets a model out of a loop."""
     assumed_version = NEWEST
     """For a server that does not say."""
-    present_since: Mapping[str, Version] = {}
-    """The first version that has a route."""
-    sound_since: Mapping[str, Version] = {}
-    """The first version that loses nothing on a route, or of a Responses tool type, or takes every `effort`."""
+    every_effort_since: Version = ()
+    """Earlier versions take only the reasoning efforts low, medium and high."""
+    completion_limit: int | None = None
+    """The token limit of a completion that sets none."""
 
     def version_of(self, reported: str | None) -> Version:
         """Only the leading numbers count: builds add suffixes of their own."""
         found = re.match(r"v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", reported or "")
         return tuple(int(number or 0) for number in found.groups()) if found else self.assumed_version
 
-    def lacks(self, path: str, version: Version) -> bool:
-        return version < self.present_since.get(path, ())
-
-    def loses_data(self, request: Request, version: Version) -> bool:
-        """Whether the engine's own route for this request is known to do worse than its chat."""
-        tools = request.body.get("tools")
-        kinds = {str(tool.get("type")) for tool in tools if isinstance(tool, dict)} if isinstance(tools, list) else ()
-        return any(version < self.sound_since.get(name, ()) for name in (request.api.path, *kinds))
-
-    def streams_alike(self, request: Request, path: str, version: Version) -> bool:
-        """Whether a stream from this route has all that an unstreamed answer would."""
-        get = request.chat.get
+    def streams_alike(self, request: Request, version: Version) -> bool:
+        """Whether a stream has all that an unstreamed answer would."""
+        get = request.body.get
         # Parsers hold text back in a stream and its logprobs are lost with it. Zero asks for logprobs too.
         if any(get(key) is not None and get(key) is not False for key in ("logprobs", "prompt_logprobs")):
             return False
-        if sets(request.chat, _LOST_IN_STREAMS) or get("best_of") not in (None, get("n") or 1):
+        if sets(request.body, _LOST_IN_STREAMS) or get("best_of") not in (None, get("n") or 1):
             return False
-        # In a stream on its other routes, vLLM reports a bad schema without the reason, and SGLang refuses logprobs.
-        on_other_route = path == request.api.path and request.api.translations
-        if on_other_route and (
-            request.grammar_bound or request.untranslatable == "include" or self.loses_data(request, version)
-        ):
-            return False
-        # Tool parsers run other code for a stream. But unstreamed Messages gives `{}` for arguments that do not
-        # parse, so there only a stream shows a flood in them.
-        return request.token_limit != 0 and (request.api is MESSAGES or not (get("tools") or get("functions")))
+        # Tool parsers run other code for a stream.
+        return request.token_limit != 0 and not (get("tools") or get("functions"))
 
     def prepare(self, body: Json, path: str, card: Card, version: Version, streamed: bool) -> Json:
         """The body as this engine must get it. Everything that the gateway does not understand stays as it came."""
         body = body | {"model": card.name}
-        if body.get("lora_path"):  # it was read as the model's name, and a fallback may not have that adapter
-            del body["lora_path"]
+        # The adapter was read as the model's name, and the other two would keep reasoning from the guard.
+        for key in ("lora_path", "include_reasoning", "stream_reasoning"):
+            body.pop(key, None)
+        if version < self.every_effort_since and (effort := _NEAREST_EFFORT.get(str(body.get("reasoning_effort")))):
+            body["reasoning_effort"] = effort
         if streamed:
             body["stream"] = True
-            if path in (CHAT.path, COMPLETIONS.path):
+            if path in (CHAT_PATH, COMPLETIONS_PATH):
                 body["stream_options"] = {**(body.get("stream_options") or {}), **self.usage_options}
         return body
-
-    def translated(self, chat: Json, version: Version) -> Json:
-        """A chat request that the gateway made, in the words that this version takes."""
-        effort = _NEAREST_EFFORT.get(str(chat.get("reasoning_effort")))
-        return chat | {"reasoning_effort": effort} if effort and version < self.sound_since.get("effort", ()) else chat
 
     def headers(self, given: Headers, body: Json, version: Version) -> Headers:
         return given
@@ -206,6 +185,7 @@ class KnownEngine(Engine):
     metrics_path = "/metrics"
     loads_on_demand = False
     completes_raw_text = True
+    completion_limit = 16
     # A chunk may hold many tokens, so only a running count says how many the client has when an attempt fails.
     usage_options: Mapping[str, bool] = {"include_usage": True, "continuous_usage_stats": True}
 

@@ -17,8 +17,6 @@ _QUEUE_FULL = re.compile(r"queue is full|queue full|too many (queued|waiting|con
 _UNKNOWN_MODEL = re.compile(r"^(the )?model\b.*(does not exist|not found)", re.IGNORECASE)
 # vLLM calls both of these a bad request: logprobs that are NaN, and (in 0.10) an engine that has died.
 _ENGINES_OWN_FAULT = re.compile(r"^Out of range float values are not JSON compliant|^EngineCore encountered an issue")
-# In a stream on /v1/responses, SGLang labels these refusals, and an overflow, a server error.
-_BAD_PARAMETER = re.compile(r"^\w+ must be .*, got |^Failed to compile \w+ grammar|^at most \d+ stop")
 
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -60,7 +58,7 @@ def from_event(error: Any) -> Failure:
     if isinstance(code, int) and 400 <= code < 600:
         return _classify(code, error)
     said = _message(error)
-    unlabelled = 400 if _OVERFLOW.search(said) or _BAD_PARAMETER.search(said) else 500
+    unlabelled = 400 if _OVERFLOW.search(said) else 500
     return _classify(_STATUS_OF_TYPE.get(str(fields.get("type") or code), unlabelled), error)
 
 

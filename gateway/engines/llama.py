@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gateway.apis import RESPONSES
-from gateway.engines.base import NEVER, Card, Engine, Version, context_in
+from gateway.engines.base import Card, Engine, Version, context_in
 from gateway.json import Json, dig
 
 
@@ -18,8 +17,6 @@ class LlamaCpp(Engine):
     version_field = "build_info"
     completes_raw_text = True
     mild_penalty: Mapping[str, float] = {"repeat_penalty": 1.15}
-    # Its own Responses route numbers no items, and calls an answer that the token limit has cut `completed`.
-    present_since: Mapping[str, Version] = {RESPONSES.path: NEVER}
 
 
 class LlamaSwap(Engine):
@@ -27,7 +24,6 @@ class LlamaSwap(Engine):
 
     name = owner = "llama-swap"
     version_path = "/api/version"
-    present_since = LlamaCpp.present_since
 
 
 class Ollama(Engine):

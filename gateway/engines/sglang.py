@@ -3,10 +3,9 @@
 import secrets
 from collections.abc import Mapping
 
-from gateway.apis import APIS, COUNT_TOKENS, MESSAGES, RESPONSES
-from gateway.engines.base import Card, Gauges, Headers, KnownEngine, Version, samples
+from gateway.engines.base import Card, Gauges, KnownEngine, Version, samples
 from gateway.json import Json
-from gateway.request import Request
+from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 
 
 class SGLang(KnownEngine):
@@ -20,38 +19,17 @@ class SGLang(KnownEngine):
     abort_path = "/abort_request"
     # Its own /classify is another API.
     renamed_paths: Mapping[str, str] = {"/classify": "/v1/classify"}
-
-    present_since: Mapping[str, Version] = {MESSAGES.path: (0, 5, 9), COUNT_TOKENS.path: (0, 5, 9)}
-    sound_since: Mapping[str, Version] = {
-        MESSAGES.path: (0, 5, 14),
-        COUNT_TOKENS.path: (0, 5, 14),
-        RESPONSES.path: (0, 5, 20),
-        "namespace": (0, 5, 23),
-        "effort": (0, 5, 14),
-    }
-
-    def loses_data(self, request: Request, version: Version) -> bool:
-        # These builds must be told to stop, and on Messages they take no id to be told by.
-        unstoppable = request.api is MESSAGES and (0, 5, 18) <= version < (0, 5, 20)
-        return unstoppable or super().loses_data(request, version)
+    every_effort_since = (0, 5, 14)
 
     def prepare(self, body: Json, path: str, card: Card, version: Version, streamed: bool) -> Json:
         body = super().prepare(body, path, card, version, streamed)
         if card.parent:
             # An adapter's bare name would silently get the base model.
             body["model"] = f"{card.parent}:{card.name}"
-        if APIS[path].guarded or "rid" in body:
+        if path in (CHAT_PATH, COMPLETIONS_PATH) or "rid" in body:
             # Aborts match by prefix, so a client's own short id could stop other people's requests.
             body["rid"] = secrets.token_hex(16)
-        if path == RESPONSES.path:
-            # This route ignores `rid`. Its own field becomes the response's id too.
-            body["rid"] = body["request_id"] = f"resp_{body['rid']}"
         return body
-
-    def headers(self, given: Headers, body: Json, version: Version) -> Headers:
-        # Messages ignores `rid` too, but reads this under SGLANG_ENABLE_REQUEST_HEADER_OVERRIDES.
-        one_id = "rid" in body and body.get("n") in (None, 1) and not isinstance(body.get("prompt"), list)
-        return [*given, (b"x-override-rid", body["rid"].encode())] if one_id else given
 
     def prefill(self, reasoning: str, text: str) -> Json:
         # The reasoning field is dropped, and without a closed think block the output is labelled as reasoning.

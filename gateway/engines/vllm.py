@@ -1,12 +1,10 @@
 """vLLM, and Intel's llm-scaler, which is built on it."""
 
 import secrets
-from collections.abc import Mapping
 
-from gateway.apis import COUNT_TOKENS, MESSAGES, RESPONSES
-from gateway.engines.base import Gauges, Headers, KnownEngine, Version, samples
-from gateway.json import Json, dig
-from gateway.request import Request
+from gateway.engines.base import Gauges, KnownEngine, Version, samples
+from gateway.json import Json
+from gateway.request import Headers, Request
 
 
 class VLLM(KnownEngine):
@@ -17,23 +15,11 @@ class VLLM(KnownEngine):
     version_path = "/version"
     sleep_path = "/is_sleeping"
     splits_tokens_for_stop = True
-    present_since: Mapping[str, Version] = {MESSAGES.path: (0, 11, 1), COUNT_TOKENS.path: (0, 11, 1)}
-    sound_since: Mapping[str, Version] = {
-        MESSAGES.path: (0, 24),
-        COUNT_TOKENS.path: (0, 24),
-        RESPONSES.path: (0, 32),
-        "effort": (0, 21),
-    }
+    every_effort_since = (0, 21)
 
-    def loses_data(self, request: Request, version: Version) -> bool:
-        # No version takes a custom tool that has a grammar, as Codex's apply_patch does.
-        tools = request.body.get("tools")
-        has_grammar = isinstance(tools, list) and any(dig(tool, "format", "type") == "grammar" for tool in tools)
-        return has_grammar or super().loses_data(request, version)
-
-    def streams_alike(self, request: Request, path: str, version: Version) -> bool:
+    def streams_alike(self, request: Request, version: Version) -> bool:
         # In llm-scaler's 0.14, which signs as vLLM, only unstreamed answers keep reasoning apart from the text.
-        return version[:2] != (0, 14) and super().streams_alike(request, path, version)
+        return version[:2] != (0, 14) and super().streams_alike(request, version)
 
     def headers(self, given: Headers, body: Json, version: Version) -> Headers:
         # Until it added a suffix of its own, a request failed while another with its id was running.

@@ -156,9 +156,7 @@ class Replica:
     @property
     def target(self) -> Target:
         backend = self.backend
-        return Target(
-            backend.server, self.card, backend.load.token_seconds, backend.version, backend.config.upstream_api
-        )
+        return Target(backend.server, self.card, backend.load.token_seconds, backend.version)
 
     def place(self, model: str) -> Place:
         return Place(self.backend.name, self.backend.server.engine.name, self.backend.version, model, self.card.name)

@@ -29,13 +29,10 @@ class Turn(NamedTuple):
 
 
 class Prompt:
-    """A conversation, or else a request's text (`context`) and its last human turn (`ask`).
+    """A conversation, read only once some output is suspect. A system prompt or an assistant's turn excuses nothing."""
 
-    It is read only once some output is suspect. A system prompt or an assistant's turn excuses nothing.
-    """
-
-    def __init__(self, context: Sequence[Turn] | str = (), ask: str = "") -> None:
-        self.turns = [Turn("tool", context), Turn("human", ask)] if isinstance(context, str) else context
+    def __init__(self, turns: Sequence[Turn] = ()) -> None:
+        self.turns = turns
 
     def count(self, text: str) -> int:
         return self._material.count(text)

@@ -21,9 +21,9 @@ def as_tokens(text: str) -> Iterator[str]:
 
 
 def replay(
-    pieces: Iterable[str], prompt: Sequence[Turn] | str = (), channel: Channel = Channel.CONTENT, at_limit: bool = False
+    pieces: Iterable[str], turns: Sequence[Turn] = (), channel: Channel = Channel.CONTENT, at_limit: bool = False
 ) -> Outcome:
-    guard = ChoiceGuard(Prompt(prompt, prompt if isinstance(prompt, str) else ""))
+    guard = ChoiceGuard(Prompt(turns))
     held = 0
     waiting: list[int] = []
     for piece in pieces:

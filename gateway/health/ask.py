@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 from gateway.answer import Answer
+from gateway.answer.encoder import Encoder
 from gateway.answer.events import CONTENT, REASONING, text_of
-from gateway.apis import Api
 from gateway.config import Settings
 from gateway.failure import Cause, Refusal
 from gateway.json import Json
+from gateway.request import Caller, Request, Route
 from gateway.telemetry import AttemptReport, Place
 from gateway.upstream.attempt import Attempt
 from gateway.upstream.client import Client
@@ -32,7 +33,7 @@ async def ask(
     client: Client,
     target: Target,
     place: Place,
-    api: Api,
+    path: str,
     body: Json,
     settings: Settings,
     request_id: str,
@@ -41,10 +42,9 @@ async def ask(
 ) -> CanaryOutput:
     """One attempt, streamed from the engine. If `guarded`, it is judged as a short answer. Nothing is in doubt."""
     settings = replace(settings, model=settings.model.model_copy(update={"upstream_streaming": "always"}))
-    request = api.read({"model": target.card.name} | body, settings)
-    request.mode = "enforce" if guarded else "disabled"
-    request.headers = [(b"x-request-id", request_id.encode())]
-    attempt = Attempt(Answer(api, request), target, target.card.name, Approach(canary=True), record=True)
+    caller = Caller(mode="enforce" if guarded else "disabled", headers=[(b"x-request-id", request_id.encode())])
+    request = Request(Route(path, guarded=True), {"model": target.card.name} | body, settings, caller)
+    attempt = Attempt(Answer(Encoder(request)), target, target.card.name, Approach(canary=True), record=True)
     transfer = Transfer(client, attempt, _discard, _reserve)
     await transfer.run()
     deltas = attempt.recorded or ()

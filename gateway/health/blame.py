@@ -29,7 +29,7 @@ class Blame:
         if step.failure is None:
             backend.failures, backend.timed_out = 0, False
             lease.succeeded(step, request.choices)
-            replica.answered(request.api)
+            replica.answered(request.route)
         elif _let_down(step.failure):
             backend.load.failed()
             self._investigate(replica, step.failure, enforced)

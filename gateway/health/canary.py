@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 
-from gateway.apis import CHAT, COMPLETIONS, Api
 from gateway.config import Settings
 from gateway.failure import Cause, Failure, Trait
 from gateway.fleet.standing import Result, Standing
 from gateway.health import copy_test
 from gateway.health.ask import CanaryOutput, ask
 from gateway.json import Json
+from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 from gateway.telemetry import AttemptReport, Place
 from gateway.upstream import Client, Target
 
@@ -76,23 +76,25 @@ class CanarySender:
         """A model that has no chat template is asked for a completion."""
         question = f"Request {secrets.token_hex(4)}. Explain in a few sentences {next(_TOPICS)}."
         messages = [{"role": "user", "content": question}]
-        canary = self._judge(await self._ask(CHAT, {"messages": messages, "max_tokens": TOKENS}))
+        canary = self._judge(await self._ask(CHAT_PATH, {"messages": messages, "max_tokens": TOKENS}))
         if canary.refused:
-            canary = self._judge(await self._ask(COMPLETIONS, {"prompt": f"{question}\nAnswer:", "max_tokens": TOKENS}))
+            canary = self._judge(
+                await self._ask(COMPLETIONS_PATH, {"prompt": f"{question}\nAnswer:", "max_tokens": TOKENS})
+            )
         return canary
 
     async def copy(self, words: Sequence[str]) -> Canary:
         body = {"prompt": copy_test.prompt(words, secrets.token_hex(4)), "max_tokens": copy_test.TOKENS}
-        asked = await self._ask(COMPLETIONS, body, guarded=False)  # the right answer is a loop
+        asked = await self._ask(COMPLETIONS_PATH, body, guarded=False)  # the right answer is a loop
         if asked.step.failure is None and (score := copy_test.score(words, asked.text)) < copy_test.PASS_MARK:
             return _failed(asked, f"copied only {score} of {len(words)} words")
         return self._judge(asked)
 
-    async def _ask(self, api: Api, body: Json, *, guarded: bool = True) -> CanaryOutput:
+    async def _ask(self, path: str, body: Json, *, guarded: bool = True) -> CanaryOutput:
         timeouts = self.settings.timeouts.model_copy(update={"first_token": self.first_token_seconds})
         settings, request_id = replace(self.settings, timeouts=timeouts), f"canary-{secrets.token_hex(4)}"
         body = body | {"temperature": 0}
-        return await ask(self.client, self.target, self.place, api, body, settings, request_id, guarded=guarded)
+        return await ask(self.client, self.target, self.place, path, body, settings, request_id, guarded=guarded)
 
     def _judge(self, asked: CanaryOutput) -> Canary:
         failure, wrote = asked.step.failure, (asked.text + asked.reasoning).strip()

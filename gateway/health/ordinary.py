@@ -30,17 +30,17 @@ _ON_BY_DEFAULT = frozenset({"add_generation_prompt", "skip_special_tokens", "spa
 
 
 def is_ordinary(request: Request) -> bool:
-    if not request.api.guarded:
-        return request.api.pooling
-    return not request.grammar_bound and all(_is_harmless(name, value) for name, value in request.chat.items())
+    if not request.route.guarded:
+        return request.route.pooling
+    return not request.grammar_bound and all(_is_harmless(name, value) for name, value in request.body.items())
 
 
 def may_fetch(request: Request) -> bool:
     """Whether the engine may have had to fetch a URL, which can fail or hang through no fault of its own."""
-    chat = request.chat
+    chat = request.body
     holders = [*_listed(chat.get("messages")), chat.get("query"), chat.get("documents")]
     parts = [part for each in holders if isinstance(each, dict) for part in _listed(each.get("content"))]
-    return bool(request.untranslatable) or any(map(_links_out, parts))
+    return any(map(_links_out, parts))
 
 
 def _is_harmless(name: str, value: object) -> bool:

@@ -8,11 +8,11 @@ from typing import Any
 
 import orjson
 
-from gateway.apis import CHAT, COMPLETIONS
 from gateway.engines import GENERIC, OLLAMA, Card, Engine, Gauges, detect, read_cards
 from gateway.failure import Cause, Failure, Refusal
 from gateway.fleet.backend import Backend, BackendState
 from gateway.json import dig
+from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 from gateway.upstream import Client
 from gateway.upstream.client import NETWORK_ERRORS, connection_failure
 
@@ -85,7 +85,7 @@ class Probe:
         with suppress(Refusal):
             # A route that exists answers a GET with 405. A 404 alone proves nothing, since a proxy may have sent it.
             if 405 in await self._statuses(engine.other_task_paths):
-                return await self._statuses((CHAT.path, COMPLETIONS.path)) != [404, 404]
+                return await self._statuses((CHAT_PATH, COMPLETIONS_PATH)) != [404, 404]
         said = dig(await self._document(engine.model_info_path), "is_generation")
         return said if isinstance(said, bool) else None
 

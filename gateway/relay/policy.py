@@ -6,14 +6,18 @@ was meant; and if a loop outlasts that, a last attempt samples differently.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from gateway.answer.transcript import Afresh, Continue, Impossible
 from gateway.balance import PastAttempt
 from gateway.config.schema import Retry
 from gateway.failure import Cause, Failure, Trait
 from gateway.fleet import Replica
 from gateway.guard import Kind
+from gateway.request import Headers
 from gateway.upstream import Approach
 
+BACKOFF_SECONDS = 0.1
 STEPS_OF_A_SECOND_OPINION = 3
 MAX_DANGEROUS = 2
 """A prompt that breaks replicas must not tour the fleet."""
@@ -23,33 +27,60 @@ _REPEATS = (Cause.LOOP, Cause.DRIFT)
 _TRIPS = (Cause.FLOOD, Cause.SALAD, *_REPEATS)
 
 
-def approach_for(replica: Replica, tried: Sequence[PastAttempt], retry: Retry) -> Approach:
+class Progress(NamedTuple):
+    """Where a request stands after an attempt."""
+
+    tried: Sequence[PastAttempt]
+    retry: Retry
+    resume: Afresh | Continue | Impossible | None = None
+    candidates: Sequence[Replica] = ()
+    """The replicas that could take the next attempt."""
+    exhausted: bool = False
+    """The client has all the tokens that it allowed."""
+
+
+def approach_for(replica: Replica, tried: Sequence[PastAttempt], retry: Retry, headers: Headers) -> Approach:
     room = retry.max_attempts - _spent(tried)
     salads = _ending_in(tried, Cause.SALAD)
     return Approach(
         patient=room < STEPS_OF_A_SECOND_OPINION or bool(_ending_in(tried, *_TRIPS)),
         patient_with_salad=bool(salads) and all(each.replica is not replica for each in salads),
         resamples=bool(_endless(tried)) and not _would_alter_data(tried, retry),
-        holds_all=bool(_ending_in(tried, Cause.DOUBT)),
+        hold_everything=bool(_ending_in(tried, Cause.DOUBT)),
+        headers=headers,
     )
 
 
-def reason_to_stop(tried: Sequence[PastAttempt], obstacle: str | None, retry: Retry) -> str | None:
-    """Why there will be no further attempt, as a sentence for the client. None if there may be one."""
-    failure, endless = tried[-1].failure, _endless(tried)
-    if failure is None or not failure.has(Trait.RETRY):
-        return ""
-    if _ending_in(tried[:-1], Cause.DOUBT) and not failure.has(Trait.FREE):  # doubt gets one more attempt
-        return ""
-    if obstacle:
-        return f"The answer cannot be continued: {obstacle}."
+def is_worth_retrying(progress: Progress) -> bool:
+    failure = progress.tried[-1].failure
+    if failure is None or not failure.has(Trait.RETRY) or progress.exhausted:
+        return False
+    return failure.has(Trait.FREE) or not _ending_in(progress.tried[:-1], Cause.DOUBT)  # Doubt gets one more attempt.
+
+
+def reason_to_stop(progress: Progress) -> str | None:
+    """Why there can be no further attempt, as a sentence for the client. None if there may be one."""
+    tried, retry, resume, endless = progress.tried, progress.retry, progress.resume, _endless(progress.tried)
+    if isinstance(resume, Impossible):
+        return f"The answer cannot be continued: {resume.why}."
     if len(_ending_in(tried, *_DANGEROUS)) >= MAX_DANGEROUS:
         return "The request was given up, since two attempts degenerated or lost their engine."
-    if _would_alter_data(tried, retry) and (len(endless) > 1 or _repeated_one_thing(tried)):
+    if _would_alter_data(tried, retry) and (len(endless) > 1 or _same_loop_twice(tried)):
         return "The request was given up, since a repetition penalty would alter its data."
     if len(endless) > 1:
         return "The request was given up, since it repeats itself even with other sampling."
-    return "No attempts are left." if _spent(tried) >= retry.max_attempts else None
+    if _spent(tried) >= retry.max_attempts:
+        return "No attempts are left."
+    if not progress.candidates:
+        continues = isinstance(resume, Continue)
+        return "No replica can continue the answer." if continues else "No other replica is available."
+    return None
+
+
+def pause(progress: Progress) -> float:
+    """Only a replica that has just turned the request away is given a moment."""
+    unwilling = {each.replica for each in progress.tried if each.failure and each.failure.has(Trait.UNWILLING)}
+    return BACKOFF_SECONDS * len(progress.tried) if unwilling.issuperset(progress.candidates) else 0
 
 
 def _spent(tried: Sequence[PastAttempt]) -> int:
@@ -72,8 +103,8 @@ def _would_alter_data(tried: Sequence[PastAttempt], retry: Retry) -> bool:
     )
 
 
-def _repeated_one_thing(tried: Sequence[PastAttempt]) -> bool:
-    """Whether two attempts did. If not, the loop has had no second opinion yet. A unit may start anywhere."""
+def _same_loop_twice(tried: Sequence[PastAttempt]) -> bool:
+    """Units are compared as sets of characters, since each attempt may be caught at another offset."""
     trips = [each.step.trip for each in _ending_in(tried, *_TRIPS) if each.step.trip]
     return len({frozenset("" if trip.kind is Kind.DRIFT else trip.excerpt) for trip in trips}) < len(trips)
 
@@ -85,11 +116,6 @@ def as_continuation(failure: Failure) -> Failure:
     return Failure(Cause.BAD_JOIN, "refused to carry on the answer", failure.engine_message)
 
 
-def untranslatable(field: str, path: str) -> Failure:
-    why = f"No replica of this model has {path}, and chat, which stands in for it, cannot express all of `{field}`."
-    return Failure(Cause.INVALID_REQUEST, why, param=field)
-
-
 def final_failure(tried: Sequence[PastAttempt], why: str, shown: bool) -> Failure:
     """The one failure that best explains a request's end."""
     failed = [(each.replica.backend.name, each.failure) for each in tried if each.failure]
@@ -97,7 +123,7 @@ def final_failure(tried: Sequence[PastAttempt], why: str, shown: bool) -> Failur
     backend, failure = max(reversed(failed), key=lambda pair: _weight(pair[1], shown))
     if failure.is_clients_mistake and not shown:
         return failure
-    if failure.cause in (Cause.NO_ROUTE, Cause.NEEDS_CHAT) and not shown:
+    if failure.cause is Cause.NO_ROUTE and not shown:
         return replace(
             failure,
             message="No replica has this route for this model. It may be the wrong kind of model, "
@@ -109,7 +135,7 @@ def final_failure(tried: Sequence[PastAttempt], why: str, shown: bool) -> Failur
 
 
 def _weight(failure: Failure, shown: bool) -> int:
-    if failure.cause in (Cause.NO_ROUTE, Cause.NEEDS_CHAT):
+    if failure.cause in (Cause.NO_ROUTE, Cause.MENDED):
         return 0
     if failure.has(Trait.UNWILLING) or failure.cause is Cause.OVERFLOW or (shown and failure.status < 500):
         return 1

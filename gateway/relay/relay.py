@@ -4,7 +4,7 @@ import asyncio
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
@@ -12,24 +12,21 @@ from gateway.answer import Answer
 from gateway.answer.events import Ending
 from gateway.answer.transcript import Continue, Impossible
 from gateway.balance import Balancer, Lease, PastAttempt, Routing
-from gateway.failure import Cause, Failure, Refusal, Trait
+from gateway.failure import Cause, Refusal
 from gateway.fleet import Replica
 from gateway.guard import repeated_calls
 from gateway.health import Blame
-from gateway.json import MALFORMED, Body
+from gateway.json import Body
 from gateway.relay import policy
+from gateway.relay.policy import Progress
 from gateway.telemetry import Telemetry, Trace
 from gateway.telemetry.captures import Evidence
 from gateway.text import CHARS_PER_TOKEN
-from gateway.upstream import Approach, Attempt, Client, Transfer
-from gateway.upstream.plan import route_for
+from gateway.upstream import Attempt, Client, Transfer
 from gateway.upstream.transfer import Emit, Reserve
 
-BACKOFF_SECONDS = 0.1
 NOTEWORTHY_REPEATS = 5
 """So many of the same call and result, running, are an incident. Polling looks the same, so they stop nothing."""
-
-_ILL_FITTING = Failure(Cause.BAD_RESPONSE, "sent events that do not fit together")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,20 +63,14 @@ class _Attempts:
         self._trace = trace
         self._emit = emit
         self._reserve = reserve
-        self._why_stopped = ""
         self._last_bytes: Body | None = None
         self._doubtful: _Doubtful | None = None
 
     async def run(self) -> Body:
         trace, transcript, ending = self._trace, self._answer.transcript, None
-        if self._request.untranslatable:
-            self._routing.accepts = self._has_route
         try:
-            # An exception is never retried: it is a cancellation, a refusal by the queue, or a bug.
-            await AsyncRetrying(
-                retry=retry_if_result(lambda pause: pause is not None), wait=_pause_asked, sleep=_sleep
-            )(self._step)
-            ending = self._last_resort() if self._last_bytes is None else self._last_bytes
+            why_stopped = await self._try_all()
+            ending = self._last_resort(why_stopped) if self._last_bytes is None else self._last_bytes
             return ending
         finally:
             left = any(step.failure and step.failure.cause is Cause.CANCELLED for step in trace.steps)
@@ -88,36 +79,42 @@ class _Attempts:
                 guess = math.ceil(sum(map(len, self._request.texts)) / CHARS_PER_TOKEN)
                 trace.prompt_tokens, trace.tokens = transcript.prompt_tokens or guess, transcript.tokens
 
-    async def _step(self) -> float | None:
-        """Make one attempt. Gives the pause before the next, or None if there is to be none."""
-        routing, balancer, transcript = self._routing, self._relay.balancer, self._answer.transcript
+    async def _try_all(self) -> str:
+        """Make attempts while the policy allows. Gives its reason for stopping, as a sentence for the client."""
+        # An exception is never retried: it is a cancellation, a refusal by the queue, or a bug.
+        retrying = AsyncRetrying(
+            retry=retry_if_result(policy.is_worth_retrying),
+            stop=lambda state: policy.reason_to_stop(_progress(state)) is not None,
+            wait=lambda state: policy.pause(_progress(state)),
+            sleep=_sleep,
+            retry_error_callback=_progress,
+        )
         try:
-            self._require_route()
-            lease = await balancer.lease(routing)
+            progress: Progress = await retrying(self._step)
         except Refusal as refusal:
-            if not routing.tried or refusal.failure.cause is Cause.INVALID_REQUEST:
+            if not self._routing.tried:
                 raise
-            self._why_stopped = refusal.failure.message
-            return None
+            return refusal.failure.message
+        return (policy.is_worth_retrying(progress) and policy.reason_to_stop(progress)) or ""
+
+    async def _step(self) -> Progress:
+        """Make one attempt."""
+        routing, balancer, transcript = self._routing, self._relay.balancer, self._answer.transcript
+        lease = await balancer.lease(routing)
         try:
             await self._attempt(lease)
         finally:
             await balancer.dispatcher.release(lease)
+        retry = self._request.settings.retry
         if self._last_bytes is not None:
-            return None
+            return Progress(routing.tried, retry)
         resume = transcript.resume()
         if isinstance(resume, Continue):
             routing.accepts = _can_continue
         if transcript.shown:
             routing.models = [lease.model]
-        obstacle = resume.why if isinstance(resume, Impossible) else None
-        why = policy.reason_to_stop(routing.tried, obstacle, self._request.settings.retry)
-        if why is None and routing.offer(balancer.roster.catalog) is None:
-            self._require_route()
-            continues = isinstance(resume, Continue)
-            why = "No replica can continue the answer." if continues else "No other replica is available."
-        self._why_stopped = why or ""
-        return self._pause() if why is None and not transcript.exhausted else None
+        offer = routing.offer(balancer.roster.catalog)
+        return Progress(routing.tried, retry, resume, offer.replicas if offer else (), transcript.exhausted)
 
     async def _attempt(self, lease: Lease) -> None:
         relay, request, trace, routing = self._relay, self._request, self._trace, self._routing
@@ -127,8 +124,9 @@ class _Attempts:
         if method is None and request.has_tools and (times := repeated_calls(request.turns)) >= NOTEWORTHY_REPEATS:
             relay.telemetry.calls_repeated(trace, place, times)
         captures = routing.config.incidents.capture_dir is not None
-        request.headers = relay.telemetry.attempt_began(trace, place, request.headers)
-        attempt = Attempt(self._answer, replica.target, lease.model, self._approach(lease), record=captures)
+        headers = relay.telemetry.attempt_began(trace, place, request.caller.headers)
+        approach = policy.approach_for(replica, routing.tried, request.settings.retry, headers)
+        attempt = Attempt(self._answer, replica.target, lease.model, approach, record=captures)
         transfer = Transfer(relay.client, attempt, self._emit, self._reserve)
         trace.backend = replica.backend.name
         trace.attempts += 1
@@ -141,14 +139,9 @@ class _Attempts:
             if attempt.failure and joined:
                 attempt.failure = policy.as_continuation(attempt.failure)
             step = transfer.report(place, method)
-            routing.tried.append(PastAttempt(lease.model, replica, step, request.enforced))
+            routing.tried.append(PastAttempt(lease.model, replica, step))
             relay.telemetry.attempt_ended(trace, step, _evidence(attempt))
             relay.blame.attempt_ended(request, lease, step, request.enforced)
-
-    def _approach(self, lease: Lease) -> Approach:
-        approach = policy.approach_for(lease.replica, self._routing.tried, self._request.settings.retry)
-        alone = len(self._relay.balancer.roster.catalog.models.get(lease.model, ())) == 1
-        return replace(approach, keeps_store=True) if alone and self._request.may_be_stored else approach
 
     def _take_ending(self, attempt: Attempt, lease: Lease) -> None:
         if attempt.ending is None:
@@ -156,16 +149,16 @@ class _Attempts:
         if attempt.failure is None:
             try:
                 self._last_bytes = self._answer.end(attempt.ending)
-            except MALFORMED:
-                attempt.failure = _ILL_FITTING
+            except Refusal as refusal:
+                attempt.failure = refusal.failure
         # Of two doubtful answers, one with something in it is better.
         elif self._doubtful is None or attempt.ending.parts or not self._doubtful.ending.parts:
             self._doubtful = _Doubtful(attempt.ending, self._request.name_for(lease.model), lease.replica.backend.name)
 
-    def _last_resort(self) -> Body:
+    def _last_resort(self, why_stopped: str) -> Body:
         """No attempt gave a sound answer."""
         answer, trace, transcript = self._answer, self._trace, self._answer.transcript
-        with suppress(*MALFORMED):
+        with suppress(Refusal):
             if self._doubtful:
                 ending, answer.encoder.model, trace.backend = self._doubtful
                 trace.doubtful = True
@@ -176,24 +169,7 @@ class _Attempts:
             if (spent or self._request.settings.guard.on_failure == "truncate") and (last := answer.truncate()):
                 trace.truncated = True
                 return last
-        raise Refusal.of(policy.final_failure(self._routing.tried, self._why_stopped, transcript.shown))
-
-    def _has_route(self, replica: Replica) -> bool:
-        return route_for(self._request, replica.target, Approach()) is not None
-
-    def _require_route(self) -> None:
-        request, catalog = self._request, self._relay.balancer.roster.catalog
-        if field := request.untranslatable:
-            replicas = [replica for model in self._routing.models for replica in catalog.models.get(model, ())]
-            if replicas and not any(map(self._has_route, replicas)):
-                raise Refusal.of(policy.untranslatable(field, request.api.path))
-
-    def _pause(self) -> float:
-        """Only a replica that has just turned the request away is given a moment."""
-        tried = self._routing.tried
-        unwilling = {each.replica for each in tried if each.failure and each.failure.has(Trait.UNWILLING)}
-        offer = unwilling and self._routing.offer(self._relay.balancer.roster.catalog)
-        return BACKOFF_SECONDS * len(tried) if offer and unwilling.issuperset(offer.replicas) else 0
+        raise Refusal.of(policy.final_failure(self._routing.tried, why_stopped, transcript.shown))
 
 
 def _can_continue(replica: Replica) -> bool:
@@ -207,9 +183,10 @@ def _evidence(attempt: Attempt) -> Evidence | None:
     return Evidence(plan.path, plan.body, turns, attempt.recorded, attempt.trip, attempt.finished, attempt.shown_before)
 
 
-def _pause_asked(state: RetryCallState) -> float:
-    """Not a method: tenacity keeps it in a cycle, which would keep the request's body until a full collection."""
-    return state.outcome.result() if state.outcome else 0
+def _progress(state: RetryCallState) -> Progress:
+    """Not a method: tenacity keeps its callbacks in a cycle, which would keep the request's body alive too."""
+    assert state.outcome is not None
+    return cast(Progress, state.outcome.result())
 
 
 async def _sleep(seconds: float) -> None:

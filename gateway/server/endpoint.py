@@ -13,9 +13,8 @@ from gateway.apis.responses.encoder import ResponsesEncoder
 from gateway.balance import Routing
 from gateway.config import ClientKey
 from gateway.failure import Cause, Failure, Refusal
-from gateway.form import Upload
 from gateway.json import Body, Json
-from gateway.request import Request
+from gateway.request import Caller, Request, Upload
 from gateway.server import headers, keys, rates
 from gateway.server.body import Buffers
 from gateway.server.form import parse_form
@@ -30,11 +29,6 @@ from gateway.telemetry.logs import fields
 MAX_LOGGED_NAME_CHARS = 200
 LONG_BODY_BYTES = 2**17
 """A longer body may hold tens of thousands of turns, so a thread reads it while other streams go on."""
-
-_STORED_ELSEWHERE = (
-    "`previous_response_id` refers to one engine's memory, and this model has several replicas. "
-    "Send the whole conversation in `input`, or have the operator set responses.keep_for."
-)
 
 log = logging.getLogger(__name__)
 
@@ -109,15 +103,14 @@ class _Handler:
         if self._key:
             await rates.admit(service.state, trace.key, self._key)
         stored = StoredResponses(service.state, self._config.responses, trace.key)
-        stores = self._api is RESPONSES and self._config.responses.keep_for
-        withheld = await stored.expand(body, self._buffers) if stores else {}
-        request = await self._read_request(body)
-        request.alias, request.upload, request.withheld = name, upload, withheld
-        answer = Answer(self._api, request)
+        if self._api is RESPONSES:
+            await stored.expand(body, self._buffers)
+        request = await self._read_request(body, name, upload)
+        answer = Answer(self._api.encoder(request, body))
         routing = Routing(request, self._config, _models(request, self._key), trace.key)
         self._reply.watch(answer)
         ending = await service.relay.run(answer, routing, trace, self._reply.emit, self._buffers.reserve)
-        if withheld.get("store"):  # before the last event, after which the client may refer to it
+        if self._api is RESPONSES and body["store"]:  # before the last event, after which the client may refer to it
             await stored.save(body, cast(ResponsesEncoder, answer.encoder).response)
         return ending
 
@@ -152,20 +145,20 @@ class _Handler:
         self._trace.model = body["model"]
         return str(name)
 
-    async def _read_request(self, body: Json) -> Request:
-        model = body["model"]
-        read = partial(self._api.read, body, self._config.settings(model))
-        request = await asyncio.to_thread(read) if self._buffers.body_size > LONG_BODY_BYTES else read()
-        if self._api.uses_stored_state(request) and len(self._service.roster.catalog.models.get(model, ())) > 1:
-            raise Refusal(Cause.INVALID_REQUEST, _STORED_ELSEWHERE, "previous_response_id")
-        request.mode = headers.guard_mode(self._headers, request.settings.guard)
-        request.headers = headers.forwarded(self._scope["headers"], self._trace.id)
-        request.query = headers.forwarded_query(self._scope["query_string"])
-        request.user_agent = self._headers.get(b"user-agent", b"").decode("latin-1")
-        return request
+    async def _read_request(self, body: Json, alias: str, upload: Upload | None) -> Request:
+        settings = self._config.settings(body["model"])
+        caller = Caller(
+            alias,
+            headers.guard_mode(self._headers, settings.guard),
+            headers.forwarded(self._scope["headers"], self._trace.id),
+            self._headers.get(b"user-agent", b"").decode("latin-1"),
+            upload,
+        )
+        read = partial(self._api.read, body, settings, caller)
+        return await asyncio.to_thread(read) if self._buffers.body_size > LONG_BODY_BYTES else read()
 
 
 def _models(request: Request, key: ClientKey | None) -> list[str]:
     """The model that was asked for, then the fallbacks that this key may use."""
-    fallbacks = () if request.api.uses_stored_state(request) else request.settings.model.fallbacks
+    fallbacks = request.settings.model.fallbacks
     return [request.body["model"], *(name for name in fallbacks if key is None or key.allows(name))]

@@ -12,8 +12,8 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
 from gateway.failure import Cause, Refusal
-from gateway.form import Upload
 from gateway.json import Json
+from gateway.request import Upload
 from gateway.server.headers import Incoming
 
 MAX_PARTS = 256
@@ -36,7 +36,9 @@ async def parse_form(raw: bytes | bytearray, headers: Incoming) -> tuple[Json, U
         raise Refusal(Cause.INVALID_REQUEST, "`stream` must be true or false.", "stream") from None
     file = files[0]
     content = cast(io.BytesIO, file.file_object).getvalue()
-    return body, Upload(file.file_name or b"", file.content_type or "application/octet-stream", content)
+    return body, Upload(
+        (file.file_name or b"").decode(errors="replace"), file.content_type or "application/octet-stream", content
+    )
 
 
 async def _parts(raw: bytes | bytearray, content_type: bytes | None) -> tuple[list[Field], list[File]]:

@@ -3,7 +3,6 @@
 import re
 import secrets
 from collections.abc import Iterable, Mapping
-from urllib.parse import parse_qs
 
 from gateway.config import GuardMode
 from gateway.config.schema import Guard
@@ -15,7 +14,7 @@ Outgoing = list[tuple[bytes, bytes]]
 RETRY_AFTER_SECONDS = {429: 1, 503: 2}
 
 # A list of what may pass, so that keys and cookies cannot.
-_FORWARDED = (b"anthropic-version", b"anthropic-beta", b"traceparent", b"tracestate")
+_FORWARDED = (b"traceparent", b"tracestate")
 _REQUEST_ID = re.compile(rb"[ -~]{1,128}")
 _PRINTABLE = re.compile(rb"[ -~]{1,4096}")
 _MODES: dict[bytes, GuardMode] = {b"enforce": "enforce", b"observe": "observe", b"disabled": "disabled"}
@@ -33,13 +32,9 @@ def naming(request_id: str, path: str) -> Outgoing:
 
 
 def forwarded(lines: Iterable[tuple[bytes, bytes]], request_id: str) -> Outgoing:
-    """Takes the lines as they came, since `anthropic-beta` may have several."""
+    """Takes the lines as they came, since `tracestate` may have several."""
     passed = [(name, value) for name, value in lines if name in _FORWARDED and _PRINTABLE.fullmatch(value)]
     return [(b"x-request-id", request_id.encode()), *passed]
-
-
-def forwarded_query(query: bytes) -> str:
-    return "?beta=true" if query and parse_qs(query.decode("latin-1")).get("beta") == ["true"] else ""
 
 
 def guard_mode(headers: Incoming, guard: Guard) -> GuardMode:

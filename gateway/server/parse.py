@@ -4,17 +4,12 @@ What a body costs the event loop follows the number of its values, not of its by
 """
 
 import asyncio
-import gc
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import orjson
-
 from gateway.failure import Cause, Refusal
-from gateway.json import Json
+from gateway.json import Json, loads
 
-MAX_DEPTH = 254
-"""JSON can be read deeper than it can be written, and no replica should be chosen to find that out."""
 SLICE_BYTES = 2**19
 
 
@@ -48,8 +43,8 @@ async def parse_body(raw: bytes | bytearray, path: str) -> Json:
 
 def _decoded(raw: bytes | bytearray) -> Json:
     try:
-        body = orjson.loads(memoryview(raw)[3:] if raw.startswith(b"\xef\xbb\xbf") else raw)
-    except orjson.JSONDecodeError as error:
+        body = loads(raw[3:] if raw.startswith(b"\xef\xbb\xbf") else raw)
+    except ValueError as error:
         problem = f"The body is not valid UTF-8 JSON: {error}" if raw else "The body is empty; send a JSON object."
         raise Refusal(Cause.INVALID_REQUEST, problem) from None
     if not isinstance(body, dict):
@@ -63,11 +58,6 @@ def _check(body: Json) -> None:
     for name, kind, wanted in (("stream", bool, "true or false"), ("stream_options", dict, "an object")):
         if body.get(name) is not None and not isinstance(body[name], kind):
             raise Refusal(Cause.INVALID_REQUEST, f"`{name}` must be {wanted}.", name)
-    level = [body]
-    for _ in range(MAX_DEPTH):
-        if not (level := gc.get_referents(*level)):  # all that this level's arrays and objects hold, found in C
-            return
-    raise Refusal(Cause.INVALID_REQUEST, "The body is nested too deeply.")
 
 
 async def _over(limit: Limit, slices: Iterable[bytes | bytearray]) -> bool:

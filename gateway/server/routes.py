@@ -10,8 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Lifespan
 
-from gateway import errors
-from gateway.apis import APIS
+from gateway.apis import APIS, errors
 from gateway.failure import Cause, Failure, Refusal
 from gateway.json import Json
 from gateway.server import headers, keys, status, ui

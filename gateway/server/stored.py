@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import orjson
-
 from gateway.apis import RESPONSES
 from gateway.config.schema import Responses
 from gateway.failure import Cause, Refusal
-from gateway.json import Json
+from gateway.json import Json, dumps, loads
 from gateway.server.body import MEGABYTE, Buffers
 from gateway.server.parse import parse_body
 from gateway.state import Address, State
@@ -23,12 +21,12 @@ class StoredResponses:
         self._config = config
         self._owner = key_name
 
-    async def expand(self, body: Json, buffers: Buffers) -> Json:
-        """Make a request whole, so that any replica can answer it. Gives the fields that the engine will not see."""
-        store, previous = body.get("store"), body.pop("previous_response_id", None)
+    async def expand(self, body: Json, buffers: Buffers) -> None:
+        """Make a request whole, so that any replica can answer it."""
+        store, previous = body.get("store"), body.get("previous_response_id")
         if not isinstance(store, bool | None):
             raise Refusal(Cause.INVALID_REQUEST, "`store` must be true or false.", "store")
-        body["store"] = False
+        body["store"] = store is not False and self._config.keep_for > 0
         if previous:
             if (text := await self._find(previous)) is None:
                 problem = f"Previous response with id {_shown(previous)} not found."
@@ -37,15 +35,14 @@ class StoredResponses:
             buffers.add(len(text))
             earlier = await parse_body(text, RESPONSES.path)
             body["input"] = [*earlier["input"], *map(_as_input, earlier["output"]), *_items(body.get("input"))]
-        return {"previous_response_id": previous or None, "store": store is not False}
 
     async def save(self, body: Json, response: Json) -> None:
-        text = orjson.dumps(response | {"input": _items(body.get("input"))})
+        text = dumps(response | {"input": _items(body.get("input"))})
         address = Address(self._owner, response["id"])
         await self._state.store(address, text, self._config.keep_for, int(self._config.max_mb_per_key * MEGABYTE))
 
     async def get(self, response_id: str) -> Json:
-        response: Json = orjson.loads(await self._require(response_id))
+        response: Json = loads(await self._require(response_id))
         del response["input"]
         return response
 

@@ -9,7 +9,7 @@ from gateway.simulator.tokens import Channel, Token
 
 @dataclass
 class Part:
-    """A run of reasoning or of text, or one tool call: a block to Messages and an item to Responses."""
+    """A run of reasoning or of text, or one tool call."""
 
     channel: Channel
     name: str | None = None

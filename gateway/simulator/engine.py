@@ -127,7 +127,7 @@ class SimulatedEngine(Settings):
         try:
             response = await self._route(request, record, well_formed=body is not None)
         except Refusal as refusal:
-            return json_response(refusal.body(self.flavor, record.path), refusal.status)
+            return json_response(refusal.body(self.flavor), refusal.status)
         return json_response({"detail": "Not Found"}, 404) if response is None else response
 
     def _authorized(self, record: Record) -> bool:
@@ -141,7 +141,7 @@ class SimulatedEngine(Settings):
 
     async def _route(self, request: web.BaseRequest, record: Record, *, well_formed: bool) -> web.StreamResponse | None:
         path = record.path
-        if path in self.missing_routes or (path.startswith("/v1/messages") and self.has("no_messages_route")):
+        if path in self.missing_routes:
             return None
         if request.method == "GET" and path in _POST_ROUTES:
             return json_response({"detail": "Method Not Allowed"}, 405)
@@ -198,7 +198,7 @@ class SimulatedEngine(Settings):
 
     def _check_request_id(self, record: Record) -> None:
         request_id = record.headers.get("x-request-id")
-        if not request_id or record.path == "/v1/responses" or not self.has("refuses_live_request_id"):
+        if not request_id or not self.has("refuses_live_request_id"):
             return
         live = (each.record for each in self._generations if not each.task.done())
         if any(other.headers.get("x-request-id") == request_id for other in live):
@@ -208,7 +208,7 @@ class SimulatedEngine(Settings):
         record.fault = fault
         body = fault.body
         if body is None:
-            body = orjson.dumps(Refusal(fault.message, fault.status).body(self.flavor, record.path))
+            body = orjson.dumps(Refusal(fault.message, fault.status).body(self.flavor))
         headers = {"content-type": fault.content_type, **fault.headers}
         return web.Response(status=fault.status, body=body, headers=headers)
 

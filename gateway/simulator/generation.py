@@ -158,7 +158,7 @@ class Generation:
             case faults.ErrorEvent():
                 refusal = Refusal(fault.message, fault.code)
                 if not api.streamed:
-                    return json_response(refusal.body(api.settings.flavor, self.record.path), fault.code)
+                    return json_response(refusal.body(api.settings.flavor), fault.code)
                 await reply.write(api.error(refusal))
             case faults.SilentEnd() if not api.streamed:
                 return json_response(api.whole())

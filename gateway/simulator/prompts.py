@@ -47,7 +47,7 @@ def _completion_prompt(settings: Settings, body: Json, text: str) -> Prompt:
 
 
 def conversation_prompt(settings: Settings, body: Json, *, may_continue: bool = False) -> Prompt:
-    """The prompt of a chat, Messages or Responses request."""
+    """The prompt of a chat request."""
     if not settings.chat_template:
         raise Refusal(
             "As of transformers v4.44, default chat template is no longer allowed, so you must provide a chat template "
@@ -115,17 +115,14 @@ def _is_json(body: Json, said: str) -> bool:
 
 
 def _has_json_grammar(body: Json) -> bool:
-    holders = (body.get("text"), body.get("output_config"))
-    formats = [body.get("response_format"), *(each.get("format") for each in holders if isinstance(each, dict))]
-    asked = [each for each in formats if isinstance(each, dict) and each.get("schema") != {}]  # {} asks for nothing
-    named = any(each.get("type") in ("json_object", "json_schema") for each in asked)
+    named = (body.get("response_format") or {}).get("type") in ("json_object", "json_schema")
     return named or bool(body.get("guided_json") or (body.get("structured_outputs") or {}).get("json"))
 
 
 def tool_names(body: Json) -> list[str]:
-    """The tools that an answer may call. A hosted tool has no name, and is not shown to the model."""
+    """The tools that an answer may call."""
     choice = body.get("tool_choice")
-    if choice in ("none", {"type": "none"}):
+    if choice == "none":
         return []
     if isinstance(choice, dict) and (forced := _names(choice)):
         return forced
@@ -133,31 +130,18 @@ def tool_names(body: Json) -> list[str]:
 
 
 def _names(tool: Json) -> list[str]:
-    if tool.get("type") == "namespace":
-        return [f"{tool['name']}__{name}" for member in tool["tools"] for name in _names(member)]
     name = tool.get("function", tool).get("name")
     return [str(name)] if name else []
 
 
 def _turns(body: Json) -> list[_Turn]:
-    items = body.get("messages", body.get("input"))
-    if "messages" not in body and isinstance(items, str):
-        items = [{"role": "user", "content": items}]
+    items = body.get("messages")
     if not items or not isinstance(items, list):
         raise invalid("messages", "a valid list")
-    system = _text_of(body.get("system") or body.get("instructions"))
-    return ([_Turn("system", system)] if system else []) + [_turn(item) for item in items]
-
-
-def _turn(item: Json) -> _Turn:
-    if item.get("type", "").endswith("_output"):
-        return _Turn("tool", _text_of(item.get("output")))
-    content = item.get("content")
-    holds_result = isinstance(content, list) and any(part.get("type") == "tool_result" for part in content)
-    return _Turn("tool" if holds_result else item.get("role", "assistant"), _text_of(content))
+    return [_Turn(item.get("role", "assistant"), _text_of(item.get("content"))) for item in items]
 
 
 def _text_of(content: Any) -> str:
     if isinstance(content, str):
         return content
-    return "".join(_text_of(part.get("text", part.get("content"))) for part in content or ())
+    return "".join(_text_of(part.get("text")) for part in content or ())

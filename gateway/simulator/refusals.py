@@ -19,15 +19,8 @@ class Refusal(Exception):
         self.param = param
         self.late = late
 
-    def body(self, flavor: Flavor, path: str) -> Json:
-        fields = self._fields()
-        if path.startswith("/v1/messages"):
-            return {"type": "error", "error": {"type": fields["type"], "message": self.message}}
-        if flavor == "vllm":
-            return {"error": fields}
-        if path == "/v1/responses":
-            return {"error": fields | {"type": "invalid_request_error" if self.status < 500 else "server_error"}}
-        return {"object": "error", **fields}
+    def body(self, flavor: Flavor) -> Json:
+        return {"error": self._fields()} if flavor == "vllm" else {"object": "error", **self._fields()}
 
     def event(self, flavor: Flavor) -> Json:
         """As it appears inside a chat or completion stream."""

@@ -11,21 +11,8 @@ Flavor = Literal["vllm", "sglang"]
 
 VERSIONS: dict[Flavor, str] = {"vllm": "0.32.0", "sglang": "0.5.23"}
 
-Defect = Literal[
-    "no_messages_route",
-    "final_response_holds_last_step",
-    "refuses_live_request_id",
-    "messages_stream_loses_output",  # all reasoning, and the token that shares the finish chunk
-    "bare_message_start",  # no `type` or `role`
-]
-_MENDED_IN: dict[tuple[Flavor, Defect], tuple[int, ...]] = {
-    ("vllm", "no_messages_route"): (0, 11, 1),
-    ("vllm", "final_response_holds_last_step"): (0, 14),
-    ("vllm", "refuses_live_request_id"): (0, 14),
-    ("vllm", "messages_stream_loses_output"): (0, 17),
-    ("vllm", "bare_message_start"): (0, 24),
-    ("sglang", "no_messages_route"): (0, 5, 9),
-}
+Defect = Literal["refuses_live_request_id"]
+_MENDED_IN: dict[tuple[Flavor, Defect], tuple[int, ...]] = {("vllm", "refuses_live_request_id"): (0, 14)}
 
 
 @dataclass(eq=False)

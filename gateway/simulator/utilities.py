@@ -124,10 +124,6 @@ def _likeness(first: str, second: str) -> float:
     return len(ours & theirs) / max(len(ours | theirs), 1)
 
 
-def _count_tokens(settings: Settings, body: Json) -> Json:
-    return {"input_tokens": conversation_prompt(settings, body).tokens}
-
-
 def _tokenize(settings: Settings, body: Json) -> Json:
     ids = encode(conversation_prompt(settings, body).text if "messages" in body else body["prompt"])
     answer: Json = {"tokens": ids, "count": len(ids), "max_model_len": settings.max_model_len}
@@ -153,7 +149,6 @@ UTILITIES: dict[str, Callable[[Settings, Json], Json]] = {
     **dict.fromkeys(("/score", "/v1/score"), _score),
     **dict.fromkeys(("/classify", "/v1/classify"), _classify),
     "/pooling": _pool,
-    "/v1/messages/count_tokens": _count_tokens,
     "/tokenize": _tokenize,
     "/detokenize": _detokenize,
 }

@@ -16,7 +16,6 @@ from gateway.answer.events import CONTENT, REASONING, Delta, Ending, Event, Fini
 from gateway.answer.join import rest_of_word, swallow
 from gateway.answer.markup import MarkupWatch
 from gateway.answer.transcript import Continue, Impossible
-from gateway.apis import CHAT
 from gateway.engines import errors
 from gateway.failure import Cause, Failure, Refusal
 from gateway.guard import Channel, ChoiceGuard, Kind, Prompt, Trip
@@ -24,7 +23,9 @@ from gateway.json import MALFORMED, Body
 from gateway.sse import Framer, payload_of
 from gateway.upstream.choice import Choice
 from gateway.upstream.conclusion import conclude, failure_of
-from gateway.upstream.plan import Approach, learn_from, plan
+from gateway.upstream.decoders import decoder_for
+from gateway.upstream.mends import learn_from
+from gateway.upstream.plan import Approach, limit_of, plan
 from gateway.upstream.server import Target
 
 SLICE_CHARS = 16_384
@@ -50,8 +51,11 @@ class Attempt:
         self.answer = answer
         self.target = target
         self.shown_before = answer.transcript.text
-        own_fields = answer.begin(model, start, engine.splits_tokens_for_stop and bool(request.chat.get("stop")))
-        self.plan = plan(request, target, start, approach, own_fields)
+        transcript = answer.transcript
+        if not transcript.shown:
+            answer.encoder.model, transcript.limit = request.name_for(model), limit_of(request, target)
+        transcript.begin(start, engine.splits_tokens_for_stop and bool(request.body.get("stop")))
+        self.plan = plan(request, target, start, approach, transcript.limit)
 
         self.done = False
         """Nothing more is wanted of the engine."""
@@ -72,7 +76,7 @@ class Attempt:
         self._enforced = request.enforced
         self._continues = start if isinstance(start, Continue) else None
         self._overlap = self._continues.overlap if self._continues else ""
-        self._decoder = (CHAT if self.plan.translated and request.api.guarded else answer.api).decoder(request)
+        self._decoder = decoder_for(request)
         self._framer = Framer()
         self._prompt = Prompt(request.turns)
         self._choices: dict[int, Choice] = {}
@@ -102,8 +106,8 @@ class Attempt:
                         self._admit(last)
                         self._place(last)
                     self.done = True
-                elif payload and (event := self._decoder.event(frame, orjson.loads(payload))):
-                    self._admit(event)
+                elif payload:
+                    self._admit(event := self._decode(payload))
                     if len(payload) > SLICE_CHARS:
                         yield from self._judge_in_slices(event)
                     else:
@@ -114,8 +118,6 @@ class Attempt:
                     break
         except Refusal as refusal:
             self.fail(refusal.failure)
-        except MALFORMED:
-            self.fail(_NOT_ITS_API)
         if self._out:
             yield self._take_out()
 
@@ -123,13 +125,11 @@ class Attempt:
         """Take an unstreamed answer. Yields as `feed` does, but never has bytes for the client."""
         self._whole = True
         try:
-            self._admit(event := self._decoder.whole(body, content_type))
+            self._admit(event := self._decode(body, content_type))
             yield from self._judge_in_slices(event)
             self._place(event)
         except Refusal as refusal:
             self.fail(refusal.failure)
-        except MALFORMED:
-            self.fail(_NOT_ITS_API)
         self.done = True
 
     def fail(self, failure: Failure) -> None:
@@ -150,8 +150,16 @@ class Attempt:
         if not self._enforced:
             self.trip = self.trip or self.spared
         if self.failure:
-            self.failure = learn_from(self.target.server.redacted(self.failure), self._request, self.target, self.plan)
+            failure = self.target.server.redacted(self.failure)
+            self.failure = learn_from(failure, self._request, self.target, self.plan.path, self.plan.body)
         return b"" if self.ending else self._abandon()
+
+    def _decode(self, raw: Body, whole_as: str | None = None) -> Event:
+        """Only here is an exception the engine's doing. Anywhere else it is a bug, which must blame no replica."""
+        try:
+            return self._decoder.event(orjson.loads(raw)) if whole_as is None else self._decoder.whole(raw, whole_as)
+        except MALFORMED:
+            raise Refusal.of(_NOT_ITS_API) from None
 
     def _admit(self, event: Event) -> None:
         """Count the event, and make it follow on from earlier attempts."""
@@ -166,12 +174,10 @@ class Attempt:
             if delta.text or delta.opens:
                 self.outputs += 1
                 # Without a running count, all that is known is that a visible token has at least one byte.
-                choice.visible = running or choice.visible + len(delta.text.encode())
+                choice.tokens_at_last_text = running or choice.tokens_at_last_text + len(delta.text.encode())
         if event.tokens is None:
             event.tokens = self._count + bool(event.deltas and not event.finishes)
         self._count = event.tokens
-        if self.plan.translated:
-            event.raw = event.data = None
         if self._continues:
             self._join(event)
 
@@ -189,7 +195,7 @@ class Attempt:
             self._total = event.tokens
 
     def _note_id(self, event: Event) -> None:
-        found = (event.data or {}).get("response", event.data or {}).get("id")
+        found = (event.data or {}).get("id")
         if isinstance(found, str) and 0 < len(found) <= 128 and len(self.ids) < MAX_IDS:
             self.ids.add(found)
 
@@ -205,16 +211,16 @@ class Attempt:
         if not (type(index) is int and 0 <= index < MAX_CHOICES):
             raise Refusal(Cause.BAD_RESPONSE, "sent a choice with an impossible index")
         request, settings, guard = self._request, self._request.settings.guard, None
-        if request.api.guarded and request.mode != "disabled" and self._unfinished < MAX_GUARDED_CHOICES:
+        if request.route.guarded and request.mode != "disabled" and self._unfinished < MAX_GUARDED_CHOICES:
             guard = ChoiceGuard(
                 self._prompt,
                 choice=index,
                 shown=self.shown_before,
                 max_held_chars=settings.max_held_chars,
-                silence_expected=request.silence_expected,
+                silence_expected=request.has_tools,
                 short_answer=self._approach.canary,
             )
-        holds_text = self._approach.holds_all or (self._enforced and settings.hold == "all")
+        holds_text = self._approach.hold_everything or (self._enforced and settings.hold == "all")
         holds_text = holds_text or (self._continues is not None and request.json_schema is not None)
         self._unfinished += 1
         self._note_id(event)
@@ -239,7 +245,7 @@ class Attempt:
             elif delta.channel is not REASONING:
                 deltas.append(delta)
         if deltas != list(event.deltas):
-            event.raw, event.data, event.deltas, event.plain = None, None, deltas, False
+            event.data, event.deltas, event.plain = None, deltas, False
             self._revised = self._revised or bool(event.finishes)
 
     def _judge_in_slices(self, event: Event) -> Iterator[bytes]:
@@ -333,7 +339,7 @@ class Attempt:
         return max(choice.counted, (self._total or 0) // len(self._choices))
 
     def _hidden_tokens(self, choice: Choice) -> int:
-        return max(self._generated(choice) - choice.visible, 0)
+        return max(self._generated(choice) - choice.tokens_at_last_text, 0)
 
     def _at_limit(self, choice: Choice) -> bool:
         """Some engines report a tool call even when the token limit cut it."""
@@ -367,7 +373,7 @@ class Attempt:
         if trip and trip.kind in (Kind.LOOP, Kind.DRIFT) and isinstance(self._transcript.resume(), Continue):
             held = (delta for event in dropped[:8] for delta in event.deltas)
             if rest := rest_of_word(self._transcript.text, held):
-                return self.answer.show(Event(None, None, (Delta(0, CONTENT, rest),), tokens=dropped[0].tokens))
+                return self.answer.show(Event((Delta(0, CONTENT, rest),), tokens=dropped[0].tokens))
         return b""
 
     def _take_out(self) -> bytes:

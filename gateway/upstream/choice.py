@@ -20,8 +20,8 @@ class Choice:
         self.finish: Finish | None = None
         self.counted = 0
         """The engine's running count of its tokens."""
-        self.visible = 0
-        """At most this many had been generated at its last visible output."""
+        self.tokens_at_last_text = 0
+        """An upper bound on the tokens generated when text last came. Later ones were hidden."""
         self._markup = markup
         self._echo = echo
         self._holds_calls = holds_calls

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import httpx
 
 from gateway.config import BackendConfig
-from gateway.config.schema import UpstreamApi
 from gateway.engines import ENGINES, GENERIC, Card
 from gateway.failure import Failure
 
@@ -77,4 +76,3 @@ class Target:
     token_seconds: float | None = None
     """Its measured time for each token."""
     version: str | None = None
-    upstream_api: UpstreamApi = "auto"

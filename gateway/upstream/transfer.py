@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from urllib.parse import quote
 
 import httpx
 import orjson
@@ -12,6 +13,8 @@ import orjson
 from gateway.background import Deadline, drop_tracebacks
 from gateway.engines import errors
 from gateway.failure import Cause, Failure, Refusal
+from gateway.json import Json, dumps
+from gateway.request import Upload
 from gateway.telemetry import AttemptReport, Place
 from gateway.upstream.attempt import Attempt
 from gateway.upstream.client import MAX_ERROR_BYTES, NETWORK_ERRORS, Client, connection_failure, read_whole, reader_of
@@ -98,7 +101,7 @@ class Transfer:
 
     def _first_wait(self) -> float:
         request, target = self._request, self._attempt.target
-        if self._attempt.plan.streamed or not request.api.guarded:
+        if self._attempt.plan.streamed or not request.route.guarded:
             return request.settings.timeouts.first_token
         tokens = min(filter(None, (request.token_limit, target.card.context)), default=ASSUMED_TOKEN_LIMIT)
         return request.settings.timeouts.first_token + max(tokens, 0) * (target.token_seconds or ASSUMED_TOKEN_SECONDS)
@@ -112,14 +115,14 @@ class Transfer:
 
     async def _read(self, deadline: Deadline) -> None:
         request, plan = self._request, self._attempt.plan
-        path, connect = plan.path + ("" if plan.translated else request.query), request.settings.timeouts.connect
+        path, connect = plan.path, request.settings.timeouts.connect
         try:
-            packed_as, body = request.pack(plan.body)
+            packed_as, body = _packed(plan.body, request.caller.upload)
             response = self._response = await self._client.send(
                 self._server, path, body, connect=connect, headers=plan.headers, content_type=packed_as
             )
             content_type = response.headers.get("content-type", "").partition(";")[0]
-            may_stream = request.api.guarded or request.streamed
+            may_stream = request.route.guarded or request.streamed
             if response.status_code == 200 and content_type == "text/event-stream" and may_stream:
                 await self._read_stream(response, deadline)
             else:
@@ -135,14 +138,14 @@ class Transfer:
         self._engine_is_done = True
         if response.status_code != 200:
             raise Refusal.of(errors.from_response(response.status_code, await read_whole(response, MAX_ERROR_BYTES)))
-        if self._request.streamed:
+        if self._request.streamed and self._attempt.plan.streamed:
             raise Refusal(Cause.BAD_RESPONSE, "answered a streamed request with something that is not a stream")
         read, body = reader_of(response), bytearray()
         while chunk := await read():
             body += chunk
             self._reserve(len(body))
         self._server.last_output, deadline.at = time.monotonic(), math.inf
-        if content_type in self._request.api.other_types:
+        if content_type in self._request.route.other_types:
             said = [(name, response.headers[name]) for name in _DESCRIBE_BODY if name in response.headers]
             self._attempt.answer.headers[:] = [(name.encode(), value.encode()) for name, value in said]
         for _ in self._attempt.feed_whole(body, content_type) if not self._over.done() else ():
@@ -152,7 +155,7 @@ class Transfer:
 
     async def _read_stream(self, response: httpx.Response, deadline: Deadline) -> None:
         attempt, server, timeouts = self._attempt, self._server, self._request.settings.timeouts
-        silence = timeouts.first_token if self._request.silence_expected else timeouts.stall
+        silence = timeouts.first_token if self._request.has_tools else timeouts.stall
         read, feed, emit = reader_of(response), attempt.feed, self._emit
         is_over, clock = self._over.done, time.monotonic
         outputs = in_turn = 0
@@ -201,7 +204,7 @@ class Transfer:
         if failure.cause is not Cause.LOST and self._response is None:
             self._engine_is_done = True
             return failure
-        if self._request.api.guarded and not attempt.plan.streamed:  # it may have been generating all along
+        if self._request.route.guarded and not attempt.plan.streamed:  # it may have been generating all along
             return Failure(Cause.LOST, "dropped the connection")
         return Failure(Cause.BAD_RESPONSE, "dropped the connection before any output")
 
@@ -233,6 +236,17 @@ class Transfer:
         with suppress(TimeoutError):
             async with asyncio.timeout(ABORT_SECONDS):
                 await asyncio.gather(*map(abort, {body["rid"], *self._attempt.ids}))
+
+
+def _packed(body: Json, upload: Upload | None) -> tuple[bytes, bytes]:
+    """The content type and the bytes of a request's body."""
+    if upload is None:
+        return b"application/json", dumps(body)
+    fields = {name: dumps(value).decode() if isinstance(value, dict) else value for name, value in body.items()}
+    # httpx escapes the file's name but not its type, which must not be able to end a header.
+    file = upload.file_name or "audio", upload.content, quote(upload.content_type, safe="/+;=, ")
+    form = httpx.Request("POST", "/", data=fields, files={"file": file})
+    return form.headers["content-type"].encode(), form.read()
 
 
 class _Silence(Exception):

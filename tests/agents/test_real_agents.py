@@ -13,7 +13,6 @@ import pytest
 from gateway.simulator import Finish, Flood, HttpError, Loop, Pause, RightAnswer, SimulatedEngine
 from tests.agents.agents import KEY, ClaudeCode, Codex
 from tests.harness import until
-from tests.sdks import going_up_as
 
 COMMANDS = ["echo first call is whole >> one.txt", "echo second call is whole >> two.txt"]
 FILES = {"one.txt": "first call is whole\n", "two.txt": "second call is whole\n"}
@@ -70,7 +69,7 @@ class Model(dict):
 
 @pytest.fixture
 def set_up(start, kind, tmp_path):
-    async def set_up(upstream_api="auto", idle_seconds=None, **sections):
+    async def set_up(idle_seconds=None, **sections):
         model = Model(kind)
         engines = [
             SimulatedEngine(flavor, ["qwen"], thinking=True, answers=model, max_model_len=131072)
@@ -79,20 +78,19 @@ def set_up(start, kind, tmp_path):
         for engine in engines:
             engine.on_request, engine.fault_for = model.see, model.fault_for
         auth = {"keys": {"agent": {"key": KEY}}}
-        rig = await start(*engines, backends=going_up_as(upstream_api), auth=auth, **sections)
+        rig = await start(*engines, auth=auth, **sections)
         return model, kind(tmp_path, rig.url, idle_seconds)
 
     return set_up
 
 
-@pytest.mark.parametrize("upstream_api", ["native", "chat"])
 @pytest.mark.parametrize(
     ("fault", "place"),
     # A normal finish in the middle of the text looks like any other.
     [(fault, place) for fault in FAULTS for place in PLACES if (fault, place) != ("stop", "text")],
 )
-async def test_the_agent_runs_each_command_once_and_sees_no_error(set_up, upstream_api, fault, place):
-    model, agent = await set_up(upstream_api)
+async def test_the_agent_runs_each_command_once_and_sees_no_error(set_up, fault, place):
+    model, agent = await set_up()
     model.faults.append(FAULTS[fault](model.turn.token_at(place)))
     run = await agent.run()
 
@@ -101,9 +99,8 @@ async def test_the_agent_runs_each_command_once_and_sees_no_error(set_up, upstre
     assert len(model.attempts) == 3
 
 
-@pytest.mark.parametrize("upstream_api", ["native", "chat"])
-async def test_a_turn_may_be_held_for_longer_than_the_agents_idle_timer(set_up, upstream_api):
-    model, agent = await set_up(upstream_api, idle_seconds=10, timeouts={"heartbeat": 1})
+async def test_a_turn_may_be_held_for_longer_than_the_agents_idle_timer(set_up):
+    model, agent = await set_up(idle_seconds=10, timeouts={"heartbeat": 1})
     model.faults.append(pause := Pause(model.turn.token_at("call2")))
     running = asyncio.create_task(agent.run())
     await until(lambda: model.attempts and model.attempts[0].fault, patience=60)

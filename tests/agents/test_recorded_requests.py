@@ -6,7 +6,6 @@ import pytest
 
 from gateway.simulator import Flood, HttpError, SimulatedEngine, right_answer
 from tests.harness import PATHS, clients_requests, fail_in_turn
-from tests.sdks import going_up_as
 from tests.server.kit import CAPTURES
 
 TASK = "Write the two marker files."
@@ -28,17 +27,16 @@ async def send(rig, recorded, **headers):
 
 
 @EACH_AGENT
-async def test_it_goes_to_the_engines_own_route_as_it_came(start, recorded):
+async def test_it_goes_up_as_chat(start, recorded):
     rig = await start(*engines())
     assert (await send(rig, recorded)).text == right_text(recorded)
     (asked,) = clients_requests(rig.a)
-    assert (asked.path, asked.body) == (recorded["path"], recorded["body"])
+    assert (asked.path, asked.body["messages"][0]["role"]) == ("/v1/chat/completions", "system")
 
 
 @EACH_AGENT
-@pytest.mark.parametrize("upstream_api", ["native", "chat"])
-async def test_its_answer_is_carried_on_through_chat(start, recorded, upstream_api):
-    rig = await start(*engines(), backends=going_up_as(upstream_api))
+async def test_its_answer_is_carried_on_through_chat(start, recorded):
+    rig = await start(*engines())
     attempts = fail_in_turn(rig, Flood(50))
     got = await send(rig, recorded)
 

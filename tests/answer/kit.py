@@ -5,6 +5,7 @@ import json
 from gateway import Config
 from gateway.answer import Answer
 from gateway.engines import Card
+from gateway.request import Caller
 from gateway.upstream import Approach, Attempt, Server, Target
 from tests.harness import PATHS, request_body
 
@@ -16,16 +17,21 @@ def config(**sections):
 
 
 def read(api, sections=None, **fields):
-    tools = {"tools": fields.pop("tools")} if isinstance(fields.get("tools"), list) else {}
-    return api.read(request_body(NAMES[api.path], **fields) | tools, config(**sections or {}).settings("sim"))
+    return answer_to(api, sections, **fields).request
 
 
 def answer_to(api, sections=None, **fields):
-    return Answer(api, read(api, sections, **fields))
+    tools = {"tools": fields.pop("tools")} if isinstance(fields.get("tools"), list) else {}
+    return answer_for(api, request_body(NAMES[api.path], **fields) | tools, sections)
 
 
-def attempt_at(answer, upstream_api="auto", **approach):
-    target = Target(Server(config().backends["a"]), Card("sim", "vllm", None, None, {}), upstream_api=upstream_api)
+def answer_for(api, body, sections=None):
+    request = api.read(body, config(**sections or {}).settings("sim"), Caller())
+    return Answer(api.encoder(request, body))
+
+
+def attempt_at(answer, **approach):
+    target = Target(Server(config().backends["a"]), Card("sim", "vllm", None, None, {}))
     return Attempt(answer, target, "sim", Approach(**approach))
 
 

@@ -4,21 +4,17 @@ import json
 
 import pytest
 
-from gateway.answer import Answer
 from gateway.apis import APIS
-from tests.answer.kit import attempt_at, config, finish
+from tests.answer.kit import answer_for, attempt_at, finish
 from tests.harness import PATHS, Got
-from tests.sdks import EACH_API
-from tests.server.kit import captured, events_in
+from tests.server.kit import captured
 
 EACH_CASE = pytest.mark.parametrize("case", ["turn", "thought", "thought_cut"])
 STREAM = {"content-type": "text/event-stream"}
 
 
-def through(api, request, stream, upstream_api="native"):
-    body = json.loads(request) | {"model": "sim"}
-    answer = Answer(APIS[PATHS[api]], APIS[PATHS[api]].read(body, config().settings("sim")))
-    return finish(attempt_at(answer, upstream_api), stream)
+def through(api, request, stream):
+    return finish(attempt_at(answer_for(APIS[PATHS[api]], json.loads(request) | {"model": "sim"})), stream)
 
 
 def essence(value):
@@ -32,19 +28,19 @@ def essence(value):
     return {key: essence(item) for key, item in kept.items() if key not in varying}
 
 
-@EACH_API
 @EACH_CASE
-def test_a_reassembled_stream_equals_the_engines_own_unstreamed_answer(api, case):
-    request, _, own = captured("vllm", f"scripted_{case}_{api}")
-    ours = through(api, request, captured("vllm", f"scripted_{case}_{api}_stream")[2])
+def test_a_reassembled_stream_equals_the_engines_own_unstreamed_answer(case):
+    request, _, own = captured("vllm", f"scripted_{case}_chat")
+    ours = through("chat", request, captured("vllm", f"scripted_{case}_chat_stream")[2])
     assert essence(json.loads(ours)) == essence(json.loads(own))
 
 
-@EACH_API
 @EACH_CASE
-def test_a_sound_stream_keeps_every_event(api, case):
-    request, _, own = captured("vllm", f"scripted_{case}_{api}_stream")
-    assert essence(events_in(through(api, request, own))) == essence(events_in(own))
+def test_a_sound_stream_keeps_its_output_and_its_ending(case):
+    request, _, own = captured("vllm", f"scripted_{case}_chat_stream")
+    ours, theirs = (Got.read(200, STREAM, raw) for raw in (through("chat", request, own), own))
+    for part in ("reasoning", "text", "arguments", "finishes", "usage"):
+        assert getattr(ours, part) == getattr(theirs, part)
 
 
 @pytest.mark.parametrize("api", ["messages", "responses"])
@@ -52,7 +48,7 @@ def test_a_sound_stream_keeps_every_event(api, case):
 @EACH_CASE
 def test_a_translated_answer_says_what_the_engines_own_route_does(api, case, suffix):
     request, _, own = captured("vllm", f"scripted_{case}_{api}{suffix}")
-    ours = through(api, request, captured("vllm", f"scripted_{case}_chat_stream")[2], "chat")
+    ours = through(api, request, captured("vllm", f"scripted_{case}_chat_stream")[2])
 
     def said(raw):
         got = Got.read(200, STREAM if suffix else {}, raw)

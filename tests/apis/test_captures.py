@@ -21,7 +21,7 @@ class Replay:
 
     def cases(self, *patterns):
         paths = {path for pattern in patterns for path in self.folder.glob(pattern)}
-        return sorted(path.stem for path in paths if path.suffix == ".http" and "responses" not in path.name)
+        return sorted(path.stem for path in paths if path.suffix == ".http")
 
     def request(self, case):
         return json.loads((self.folder / f"{case}.request.json").read_bytes())
@@ -68,6 +68,22 @@ def essence(value):
     return {key: essence(item) for key, item in kept.items() if item not in (None, [], "")}
 
 
+def said(got):
+    """Each choice's text, and every other field that a chunk had. The gateway may cut the text in other places."""
+    texts, rest = {}, []
+    for event in got.events:
+        for choice in event.get("choices", ()):
+            for holder in (choice, choice.get("delta") or {}):
+                for key in holder.keys() & {"text", "content", "reasoning", "reasoning_content"}:
+                    texts[choice["index"], key] = texts.get((choice["index"], key), "") + (holder.pop(key) or "")
+                for call in holder.get("tool_calls") or ():
+                    call.pop("type", None)
+        rest += [
+            each for each in essence(event.get("choices", [])) if any(each[key] for key in each.keys() - {"index"})
+        ]
+    return {key: text for key, text in texts.items() if text}, rest, got.usage, got.events[0]["id"]
+
+
 async def test_sound_answers_arrive_as_they_were_sent(replay):
     cases = replay.cases(*SOUND)
     assert len(cases) > 30
@@ -75,7 +91,7 @@ async def test_sound_answers_arrive_as_they_were_sent(replay):
         own, got = Got.read(*replay.captured(case)), await replay.play(case)
         assert got.status == own.status, case
         if own.status == 200:
-            assert got.raw.strip() == own.raw.strip(), case
+            assert said(got) == said(own), case
 
 
 async def test_a_reassembled_stream_equals_the_engines_own_unstreamed_answer(replay):

@@ -20,7 +20,11 @@ def streamed(*chunks, done=True):
 
 async def test_a_stream_with_no_role_chunk_is_reassembled_whole(rig):
     rig.a.fail(streamed(chunk("The capital"), chunk(" is Paris."), chunk(finish="stop")))
-    assert (await rig.ask()).body["choices"][0]["message"] == {"role": "assistant", "content": "The capital is Paris."}
+    assert (await rig.ask()).body["choices"][0]["message"] == {
+        "role": "assistant",
+        "content": "The capital is Paris.",
+        "refusal": None,
+    }
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway import errors
+from gateway.apis import errors
 from gateway.engines.errors import from_response
 from gateway.failure import Cause, Failure
 from tests.server.kit import captured

@@ -1,49 +1,31 @@
-"""Messages' endings. Its sound paths are tested with the SDK and real captures, in tests/api."""
+"""Messages' endings. Its sound paths are tested with the SDK and real captures."""
 
 import json
 
 import pytest
 
 from gateway.simulator import Drop, Finish, Flood, SilentEnd, SimulatedEngine, right_answer
+from tests.answer.kit import call_chunk, chunk, frames
 from tests.harness import QUESTION, clients_requests, request_body
-from tests.server.kit import served, stream_of, strike, struck
+from tests.server.kit import served, strike, struck
 
 RIGHT = right_answer(QUESTION, thinking=True)
-START = {"type": "message_start", "message": {"id": "m", "content": [], "usage": {"input_tokens": 4}}}
 
 
-def call_events(index, arguments):
-    block = {"type": "tool_use", "id": f"call_{index}", "name": "search", "input": {}}
-    deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in arguments]
-    return [
-        {"type": "content_block_start", "index": index, "content_block": block},
-        *({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas),
-        {"type": "content_block_stop", "index": index},
-    ]
-
-
-def message(events, reason, tokens=5):
-    end = {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": tokens}}
-    return served(stream_of([START, *events, end, {"type": "message_stop"}]))
+def turn(*chunks):
+    return served(frames(*chunks, {"choices": [], "usage": {"prompt_tokens": 4, "completion_tokens": 5}}))
 
 
 async def test_an_empty_answer_has_the_empty_block_that_engines_send_unstreamed(start):
     rig = await start("vllm")
-    strike(rig.a, message([], "end_turn", tokens=1), times=2)
+    strike(rig.a, turn(chunk(finish="stop")), times=2)
     assert (await rig.ask("messages")).body["content"] == [{"type": "text", "text": ""}]
-
-
-async def test_a_request_with_a_schema_goes_up_as_it_came(start):
-    rig = await start("vllm")
-    for config, streamed in [({"format": {"type": "json_schema", "schema": {}}}, None), ({"effort": "low"}, True)]:
-        assert (await rig.ask("messages", output_config=config)).text == RIGHT.text
-        assert clients_requests(rig.a)[-1].body.get("stream") is streamed
 
 
 async def test_parallel_calls_and_one_without_arguments(start):
     rig = await start("vllm", models={"sim": {"upstream_streaming": "always"}})
-    events = [*call_events(0, []), {"type": "ping"}, *call_events(1, ['{"q"', ": 1}"])]
-    strike(rig.a, message(events, "tool_use"), times=2)
+    calls = [call_chunk("", 0, "search"), call_chunk('{"q"', 1, "search"), call_chunk(": 1}", 1)]
+    strike(rig.a, turn(*calls, chunk(finish="tool_calls")), times=2)
     body = request_body("messages", tools=True)
     async with rig.anthropic.messages.stream(**body) as stream:
         answers = [await stream.get_final_message(), await rig.anthropic.messages.create(**body)]
@@ -54,7 +36,7 @@ async def test_parallel_calls_and_one_without_arguments(start):
 
 async def test_a_cut_call_is_max_tokens_at_the_limit_and_a_failed_attempt_before_it(start):
     rig = await start("vllm")
-    strike(rig.a, message(call_events(0, ['{"q"']), "tool_use"), times=2)
+    strike(rig.a, turn(call_chunk('{"q"', 0, "search"), chunk(finish="tool_calls")), times=2)
     got = await rig.ask("messages", stream=True, tools=True, limit=5)
     assert (got.finishes, got.headers["x-gateway-attempts"]) == (["max_tokens"], "1")
     got = await rig.ask("messages", stream=True, tools=True)
@@ -95,10 +77,3 @@ async def test_a_flood_in_arguments_is_caught_though_an_unstreamed_answer_would_
     got = await rig.ask("messages", tools=True)
     assert clients_requests(rig.a)[0].fault == Flood(at=6)
     assert json.loads(got.arguments) == json.loads(right_answer(QUESTION, tools=True).tool_arguments)
-
-
-async def test_a_whole_answers_tool_input_is_guarded(start):
-    rig = await start("vllm", retry={"max_attempts": 1})
-    call = {"type": "tool_use", "id": "c", "name": "search", "input": {"q": "!" * 5000}}
-    strike(rig.a, served(json.dumps(START["message"] | {"content": [call], "stop_reason": "tool_use"}).encode()))
-    assert (await rig.ask("messages", tools=True)).error["code"] == "degenerate_output"

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.apis import MESSAGES, RESPONSES
-from gateway.apis.translation import with_one_system_message
+from gateway.failure import Refusal
 
 PICTURE = "data:image/png;base64,AAAA"
 SCHEMA = {"type": "object", "required": ["a"]}
@@ -51,10 +51,7 @@ def test_messages():
         "output_config": {"effort": "low", "format": {"type": "json_schema", "schema": SCHEMA}},
         "thinking": {"type": "disabled"},
     }
-    assert MESSAGES.to_chat(body) == (
-        CHAT | {"stop": ["END"], "chat_template_kwargs": {"enable_thinking": False}},
-        None,
-    )
+    assert MESSAGES.to_chat(body) == CHAT | {"stop": ["END"], "chat_template_kwargs": {"enable_thinking": False}}
 
 
 def test_responses():
@@ -82,7 +79,7 @@ def test_responses():
         "reasoning": {"effort": "low"},
         "text": {"format": {"type": "json_schema", "schema": SCHEMA}},
     }
-    assert RESPONSES.to_chat(body) == (CHAT, None)
+    assert RESPONSES.to_chat(body) == CHAT
 
 
 def test_codexs_tool_types_and_their_past_calls_become_functions():
@@ -93,13 +90,13 @@ def test_codexs_tool_types_and_their_past_calls_become_functions():
         {"type": "function_call", "call_id": "c", "namespace": "files", "name": "read", "arguments": "{}"},
     ]
     files = {"type": "namespace", "name": "files", "tools": [{"type": "function", "name": "read"}]}
-    chat, lost = RESPONSES.to_chat({"input": past, "tools": [patch, {"type": "local_shell"}, files]})
+    chat = RESPONSES.to_chat({"input": past, "tools": [patch, {"type": "local_shell"}, files]})
 
     offered = [tool["function"] for tool in chat["tools"]]
     called = [call["function"] for call in chat["messages"][0]["tool_calls"]]
     assert [each["name"] for each in offered] == [each["name"] for each in called]
     assert [each["arguments"] for each in called] == ['{"input":"X"}', '{"command":["ls"]}', "{}"]
-    assert (lost, "start: X" in offered[0]["description"]) == (None, True)
+    assert "start: X" in offered[0]["description"]
 
 
 @pytest.mark.parametrize(
@@ -112,13 +109,13 @@ def test_codexs_tool_types_and_their_past_calls_become_functions():
         (RESPONSES, "input", [{"role": "user", "content": [{"type": "input_file", "file_id": "f"}]}]),
         (RESPONSES, "input", [{"type": "item_reference", "id": "msg_1"}]),
         (RESPONSES, "tool_choice", {"type": "web_search"}),
+        (MESSAGES, "n", 2),
+        (RESPONSES, "n", 2),
+        (RESPONSES, "max_output_tokens", 0),
         (RESPONSES, "prompt", {"id": "p"}),
     ],
 )
 def test_what_chat_cannot_express_is_named(api, field, value):
-    assert api.to_chat({field: value})[1] == field
-
-
-def test_system_messages_can_be_gathered_at_the_start():
-    gathered = with_one_system_message(CHAT)["messages"]
-    assert gathered == [{"role": "system", "content": "Be brief.\n\nHurry."}, *CONVERSATION[1:-1]]
+    with pytest.raises(Refusal) as refused:
+        api.to_chat({field: value})
+    assert refused.value.failure.param == field

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.apis import CHAT, MESSAGES, RESPONSES
+from gateway.apis import CHAT
 from gateway.engines import ENGINES, GENERIC, Card, Gauges, detect, read_cards
 from tests.answer.kit import read
 
@@ -82,11 +82,6 @@ def test_sglang_never_gets_a_clients_rid(path):
     assert len({"1", *(prepared(SGLANG, path=path, rid="1")["rid"] for _ in range(2))}) == 3
 
 
-def test_sglang_is_given_the_id_of_a_response_in_the_field_that_it_reads():
-    body = prepared(SGLANG, path="/v1/responses", input="Hello", request_id="r")
-    assert body["request_id"] == body["rid"] != "r"
-
-
 @pytest.mark.parametrize(
     ("engine", "card", "model"), [(VLLM, ADAPTER, "pirate"), (SGLANG, ADAPTER, "base:pirate"), (SGLANG, BASE, "base")]
 )
@@ -100,46 +95,12 @@ def test_only_engines_that_are_known_to_continue_are_asked_to():
     assert not VLLM.can_continue(Card("alias", "vllm", None, None, {"root": "openai/gpt-oss-20b"}))
 
 
-@pytest.mark.parametrize(
-    ("engine", "version", "lossy"),
-    [
-        ("vllm", "0.21.1.dev0+gabc.xpu", {MESSAGES.path, RESPONSES.path}),
-        ("vllm", "0.26.0", {RESPONSES.path}),
-        ("vllm", "0.32.0+cpu", set()),
-        ("vllm", None, set()),
-        ("llm-scaler", "dev", {MESSAGES.path, RESPONSES.path}),
-        ("sglang", "0.5.13.post1", {MESSAGES.path, RESPONSES.path}),
-        ("sglang", "0.5.14", {RESPONSES.path}),
-        ("sglang", "0.5.19", {MESSAGES.path, RESPONSES.path}),
-        ("sglang", "1.0.1", set()),
-        ("generic", "0.1", set()),
-    ],
-)
-def test_the_routes_that_lose_data_in_each_version(engine, version, lossy):
-    engine = ENGINES[engine]
-    version = engine.version_of(version)
-    assert {api.path for api in (CHAT, MESSAGES, RESPONSES) if engine.loses_data(read(api), version)} == lossy
-
-
-def test_a_tool_type_that_a_version_refuses_makes_its_route_lossy():
-    patch = {"type": "custom", "name": "patch", "format": {"type": "grammar", "definition": "start: /.+/"}}
-    assert VLLM.loses_data(read(RESPONSES, tools=[patch]), (0, 35, 0))
-    grouped = read(RESPONSES, tools=[{"type": "namespace", "name": "files", "tools": []}])
-    assert [SGLANG.loses_data(grouped, (0, 5, patch)) for patch in (22, 23)] == [True, False]
-
-
 def test_what_a_stream_would_lose_goes_up_as_it_came():
-    def alike(api, path=None, version=(0, 32, 0), **fields):
-        return VLLM.streams_alike(read(api, **fields), path or api.path, version)
-
-    assert alike(RESPONSES, include=["reasoning.encrypted_content"], text={"format": {"type": "text"}})
-    assert not alike(RESPONSES, include=["message.output_text.logprobs"])
-    assert not alike(RESPONSES, text={"format": {"type": "json_schema"}})
-    assert not alike(MESSAGES, version=(0, 11, 1))
-    assert alike(MESSAGES, CHAT.path, version=(0, 11, 1))
-    assert not alike(CHAT, version=(0, 14, 0))
+    assert VLLM.streams_alike(read(CHAT), (0, 32, 0))
+    assert not VLLM.streams_alike(read(CHAT, logprobs=True), (0, 32, 0))
+    assert not VLLM.streams_alike(read(CHAT), (0, 14, 0))
 
 
 def test_an_old_engine_gets_the_nearest_effort_that_it_knows():
-    efforts = [VLLM.translated({"reasoning_effort": "xhigh"}, version) for version in [(0, 14, 0), (0, 32, 0)]]
-    assert efforts == [{"reasoning_effort": "high"}, {"reasoning_effort": "xhigh"}]
+    bodies = [VLLM.prepare({"reasoning_effort": "xhigh"}, CHAT.path, BASE, each, False) for each in [(0, 14), (0, 32)]]
+    assert [body["reasoning_effort"] for body in bodies] == ["high", "xhigh"]

@@ -14,7 +14,7 @@ def from_message(status, message):
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
 def test_real_refusals(engine):
     causes = dict.fromkeys(("bad_json", "bad_param_type", "bad_param_value", "bad_schema", "bad_top_p"), Cause.REJECTED)
-    causes |= {f"context_{api}": Cause.OVERFLOW for api in ("chat", "completion", "messages", "responses")}
+    causes |= {f"context_{api}": Cause.OVERFLOW for api in ("chat", "completion")}
     for case, cause in causes.items():
         failure = errors.from_response(*captured(engine, f"err_{case}")[1:])
         assert (failure.cause, failure.status) == (cause, 400), case
@@ -22,13 +22,6 @@ def test_real_refusals(engine):
     assert errors.from_response(*captured(engine, "err_wrong_key")[1:]).cause is Cause.MISCONFIGURED
     (event,) = [event for event in events_in(captured(engine, "err_bad_schema_stream")[2]) if "error" in event]
     assert errors.from_event(event["error"]).cause is Cause.REJECTED
-
-
-@pytest.mark.parametrize("case", ["responses_bad_top_p_stream", "responses_bad_schema_stream"])
-def test_what_sglang_calls_a_server_error_but_is_the_clients_mistake(case):
-    error = events_in(captured("sglang", case)[2])[-1]["response"]["error"]
-    failure = errors.from_event(error)
-    assert (error["code"], failure.status, failure.text) == ("server_error", 400, error["message"])
 
 
 def test_what_vllm_calls_a_bad_request_but_is_its_own_fault():

@@ -54,7 +54,7 @@ def test_broken_output_trips_however_it_is_cut_and_whatever_the_system_prompt(na
     for system in SYSTEM_PROMPTS:
         assert first_trip(text, Turn("system", system), Turn("human", prompt), channel=channel) == trip
     for pieces in (text, [text]) if name != "bangs" else ():
-        assert replay(pieces, prompt, channel).trip == trip
+        assert replay(pieces, [Turn("human", prompt)], channel).trip == trip
 
 
 def test_chinese_drifts_in_fewer_characters():

@@ -20,7 +20,7 @@ from gateway.simulator import (
     count_tokens,
 )
 from tests.harness import QUESTION, fail_in_turn, until
-from tests.sdks import EACH_ROUTE, STREAMED_OR_NOT, Answer, ask, going_up_as, shows_a_call
+from tests.sdks import EACH_API, STREAMED_OR_NOT, Answer, ask, shows_a_call
 
 TURN = RightAnswer(
     reasoning_tokens=("Tides", " need", " sources"),
@@ -56,20 +56,19 @@ def assert_rescued(got, fault):
     assert TURN.tokens <= got.usage[1] <= TURN.tokens + count_tokens(abandoned) + count_tokens(repeated)
 
 
-@EACH_ROUTE
+@EACH_API
 @STREAMED_OR_NOT
-async def test_a_fault_at_any_token_gives_the_whole_turn(start, api, upstream_api, stream):
-    rig = await start(*engines(), backends=going_up_as(upstream_api))
+async def test_a_fault_at_any_token_gives_the_whole_turn(start, api, stream):
+    rig = await start(*engines())
     assert await ask(rig, api, stream=stream, tools=2) == RIGHT
 
     faults = [kind(at) for kind in KINDS for at in range(TURN.tokens + 1)]
-    random.Random(f"{api} {upstream_api} {stream}").shuffle(faults)  # so that each engine meets each kind
+    random.Random(f"{api} {stream}").shuffle(faults)  # so that each engine meets each kind
     for fault in faults:
         attempts = fail_in_turn(rig, fault)
         try:
             got = await ask(rig, api, stream=stream, tools=2, limit=600)
             assert [attempt.fault for attempt in attempts] == [fault, None]
-            assert (attempts[0].path == "/v1/chat/completions") == (upstream_api != "native")
             if stream:
                 assert_rescued(got, fault)
             else:
@@ -80,10 +79,10 @@ async def test_a_fault_at_any_token_gives_the_whole_turn(start, api, upstream_ap
     await rig.at_rest()
 
 
-@EACH_ROUTE
-async def test_reasoning_shown_before_a_stall_stays_and_the_next_attempts_follows(start, api, upstream_api):
+@EACH_API
+async def test_reasoning_shown_before_a_stall_stays_and_the_next_attempts_follows(start, api):
     # With tools, every silence is allowed `first_token`.
-    rig = await start(*engines(), backends=going_up_as(upstream_api), timeouts={"stall": 0.5, "first_token": 0.5})
+    rig = await start(*engines(), timeouts={"stall": 0.5, "first_token": 0.5})
     attempts = fail_in_turn(rig, Stall(2))
     got = await ask(rig, api, stream=True, tools=2)
 
@@ -93,9 +92,9 @@ async def test_reasoning_shown_before_a_stall_stays_and_the_next_attempts_follow
     assert_rescued(got, Stall(2))
 
 
-@EACH_ROUTE
-async def test_no_part_of_a_call_is_shown_before_the_turn_ends(start, api, upstream_api):
-    rig = await start(*engines(), backends=going_up_as(upstream_api), timeouts={"heartbeat": 0.02})
+@EACH_API
+async def test_no_part_of_a_call_is_shown_before_the_turn_ends(start, api):
+    rig = await start(*engines(), timeouts={"heartbeat": 0.02})
     pause, seen = Pause(TURN.tokens), []
     attempts = fail_in_turn(rig, pause)
     asking = asyncio.create_task(ask(rig, api, stream=True, tools=2, seen=seen))

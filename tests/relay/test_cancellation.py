@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from httpx_aiohttp import AiohttpTransport
 
-from gateway.relay import relay
+from gateway.relay import policy
 from gateway.simulator import Drop, HttpError, Pause, SimulatedEngine, Stall
 from tests.harness import clients_requests, until
 
@@ -105,7 +105,7 @@ PHASES = [
 @pytest.mark.parametrize("stream", [True, False], ids=["streamed", "unstreamed"])
 @pytest.mark.parametrize("flavor", ["vllm", "sglang"])
 async def test_hanging_up_in_any_phase_leaves_nothing_behind(start, monkeypatch, flavor, stream):
-    monkeypatch.setattr(relay, "BACKOFF_SECONDS", 600)
+    monkeypatch.setattr(policy, "BACKOFF_SECONDS", 600)
     transport = Stickable()
     rig = await start(
         SimulatedEngine(flavor, ignores_disconnect=flavor == "sglang"),

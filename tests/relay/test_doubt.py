@@ -17,7 +17,7 @@ from gateway.simulator import (
     thinks,
 )
 from tests.harness import QUESTION, fail_in_turn, tool
-from tests.sdks import EACH_API, EACH_ROUTE, STREAMED_OR_NOT, ask, going_up_as
+from tests.sdks import EACH_API, STREAMED_OR_NOT, ask
 
 EMPTY = Finish(0, "stop")
 MARKUP = "<tool_call>\n<function=open_page>\n<parameter=page>\n2\n</parameter>\n</function>\n</tool_call>"
@@ -39,11 +39,11 @@ def faults_of(attempts):
 
 
 @pytest.fixture
-async def routed(start, upstream_api):
-    return await start(backends=going_up_as(upstream_api))
+async def routed(start):
+    return await start()
 
 
-@EACH_ROUTE
+@EACH_API
 @STREAMED_OR_NOT
 async def test_an_answer_with_no_text_gives_way_to_another(routed, api, stream):
     for name, fault in NO_TEXT.items():
@@ -53,7 +53,7 @@ async def test_an_answer_with_no_text_gives_way_to_another(routed, api, stream):
         assert (got.text, got.finish) == (right_answer(QUESTION).text, "stop"), name
 
 
-@EACH_ROUTE
+@EACH_API
 @STREAMED_OR_NOT
 async def test_an_answer_with_no_usable_call_gives_way_to_another(routed, api, stream):
     for name, fault in NO_USABLE_CALL.items():
@@ -73,7 +73,7 @@ async def test_endless_calls_stop_a_patient_attempt_too(start, api, stream):
     assert (faults_of(attempts), got.calls) == ([*faults, None], [RIGHT_CALL])
 
 
-@EACH_ROUTE
+@EACH_API
 @STREAMED_OR_NOT
 async def test_a_whole_call_followed_by_control_tokens_is_a_finished_turn(routed, api, stream):
     for control in ("<|im_end|>", "<|channel>", "<pad>"):
@@ -84,7 +84,7 @@ async def test_a_whole_call_followed_by_control_tokens_is_a_finished_turn(routed
         assert (got.text, got.calls, got.finish) == ("", [("search", {"page": 2})], "tool_calls"), control
 
 
-@EACH_ROUTE
+@EACH_API
 @STREAMED_OR_NOT
 async def test_calls_that_share_an_index_are_renumbered(routed, api, stream):
     fault = Replace(0, calls('{"query": "moon"}', id="one", index=0) + calls('{"page": 2}', id="two", index=0))
@@ -95,7 +95,7 @@ async def test_calls_that_share_an_index_are_renumbered(routed, api, stream):
     assert got.calls == [("search", {"query": "moon"}), ("open_page", {"page": 2})]
 
 
-@EACH_ROUTE
+@EACH_API
 @STREAMED_OR_NOT
 @pytest.mark.parametrize("second", [EMPTY, HttpError(500)], ids=["doubtful", "failed"])
 async def test_with_no_better_second_attempt_an_empty_answer_is_delivered(routed, api, stream, second):

@@ -234,8 +234,6 @@ async def test_a_fault_at_any_token_gives_the_right_answer(start, api):
         ("chat", {"guided_regex": ".*"}, "grammar"),
         ("chat", {"n": 2}, "several choices"),
         ("completions", {"echo": True}, "`echo`"),
-        ("responses", {"prompt": {"id": "stored"}}, "cannot express `prompt`"),
-        ("messages", {"container": "box"}, "cannot express `container`"),
     ],
 )
 async def test_what_cannot_be_continued_ends_in_an_error_that_says_why(rig, api, fields, why):

@@ -1,4 +1,4 @@
-"""Messages and Responses on engines that lack them or lose data on them, and what else agents need of an engine."""
+"""Messages and Responses as chat, and what else agents need of an engine."""
 
 import asyncio
 import json
@@ -7,38 +7,19 @@ import pytest
 
 from gateway.simulator import Flood, HttpError, Pause, RightAnswer, SimulatedEngine, count_tokens, right_answer
 from tests.harness import PATHS, QUESTION, TOOLS, clients_requests, fail_in_turn, request_body, until
-from tests.sdks import EACH_API, EACH_ROUTE, STREAMED_OR_NOT, Answer, ask, going_up_as
+from tests.sdks import EACH_API, STREAMED_OR_NOT, Answer, ask
 
 TURN = right_answer(QUESTION, thinking=True, tools=2)
 CALLS = list(zip(TOOLS, map(json.loads, TURN.calls), strict=True))
 RIGHT = Answer(TURN.reasoning, TURN.text, CALLS, "tool_calls", (count_tokens(QUESTION), TURN.tokens))
-CHAT_ONLY = ("/v1/messages", "/v1/messages/count_tokens", "/v1/responses")
 TRANSLATED_APIS = pytest.mark.parametrize("api", ["messages", "responses"])
 WEB_SEARCH = {"tools": [{"type": "web_search"}], "tool_choice": {"type": "web_search"}}
 
 
 @TRANSLATED_APIS
-@pytest.mark.parametrize(
-    ("flavor", "version", "route_is_safe"),
-    [
-        *[("vllm", version, False) for version in ("0.10.2", "0.11.1", "0.14.0+xpu", "0.21.0")],
-        *[("sglang", version, False) for version in ("0.5.8", "0.5.13")],
-        ("vllm", "0.32.0", True),
-        ("sglang", "0.5.23", True),
-    ],
-)
-async def test_every_version_gives_the_whole_turn(start, api, flavor, version, route_is_safe):
-    rig = await start(SimulatedEngine(flavor, version=version, thinking=True))
-    unstored = {"store": False} if api == "responses" else {}
-    assert await ask(rig, api, stream=True, tools=2, **unstored) == RIGHT
-    assert clients_requests(rig.a)[-1].path == PATHS[api if route_is_safe else "chat"]
-    assert await ask(rig, api, stream=False, tools=2, **unstored) == RIGHT
-
-
-@TRANSLATED_APIS
 @STREAMED_OR_NOT
-async def test_an_engine_without_the_route_is_asked_through_chat(start, api, stream):
-    rig = await start(SimulatedEngine(thinking=True, missing_routes=CHAT_ONLY))
+async def test_a_turn_goes_up_as_chat(start, api, stream):
+    rig = await start(SimulatedEngine(thinking=True))
     assert await ask(rig, api, stream=stream, tools=2) == RIGHT
     assert clients_requests(rig.a)[-1].path == PATHS["chat"]
 
@@ -46,7 +27,7 @@ async def test_an_engine_without_the_route_is_asked_through_chat(start, api, str
 @STREAMED_OR_NOT
 async def test_codex_gets_calls_of_its_own_tool_types_through_chat(start, stream):
     turn = RightAnswer.of(calls=['{"path": "a.py"}', '{"input": "*** Begin Patch"}'])
-    rig = await start(SimulatedEngine(missing_routes=CHAT_ONLY, answers={QUESTION: turn}))
+    rig = await start(SimulatedEngine(answers={QUESTION: turn}))
     read = {"type": "function", "name": "read", "parameters": {"type": "object"}}
     tools = [{"type": "namespace", "name": "files", "tools": [read]}, {"type": "custom", "name": "apply_patch"}]
     got = await rig.ask("responses", stream=stream, tools=tools)
@@ -56,16 +37,8 @@ async def test_codex_gets_calls_of_its_own_tool_types_through_chat(start, stream
     assert (second["type"], second["name"], second["input"]) == ("custom_tool_call", "apply_patch", "*** Begin Patch")
 
 
-async def test_a_forced_hosted_tool_goes_to_a_replica_that_has_the_route(start):
-    rig = await start(SimulatedEngine(missing_routes=CHAT_ONLY), "sglang")
-    got = await rig.ask("responses", **WEB_SEARCH)
-
-    assert (got.status, got.headers["x-gateway-backend"]) == (200, "b")
-    assert clients_requests(rig.b)[0].body["tool_choice"] == WEB_SEARCH["tool_choice"]
-
-
-async def test_a_forced_hosted_tool_that_no_replica_can_take_is_refused_by_name(start):
-    rig = await start(SimulatedEngine(missing_routes=CHAT_ONLY))
+async def test_a_forced_hosted_tool_is_refused_by_name(start):
+    rig = await start(SimulatedEngine())
     got = await rig.ask("responses", **WEB_SEARCH)
 
     assert got.status == 400
@@ -73,14 +46,14 @@ async def test_a_forced_hosted_tool_that_no_replica_can_take_is_refused_by_name(
     assert PATHS["chat"] not in {record.path for record in clients_requests(rig.a)}
 
 
-@pytest.mark.parametrize("missing", [(), CHAT_ONLY], ids=["native", "translated"])
+@pytest.mark.parametrize("missing", [(), ["/tokenize"]], ids=["tokenized", "generated"])
 async def test_tokens_are_counted_with_or_without_the_route(start, missing):
     rig = await start(SimulatedEngine(missing_routes=missing))
     text = right_answer("in 500 tokens").text
     counted = await rig.anthropic.messages.count_tokens(model="sim", messages=[{"role": "user", "content": text}])
 
     assert counted.input_tokens == pytest.approx(count_tokens(text), abs=10)  # a template may add a few
-    assert not any(record.generated for record in clients_requests(rig.a))
+    assert sum(record.generated for record in clients_requests(rig.a)) == len(missing)
 
 
 async def test_two_live_requests_may_share_a_request_id_on_an_old_vllm(start):
@@ -115,10 +88,10 @@ async def test_the_anthropic_sdk_finds_the_request_id(rig):
         assert events.request_id == "mine"
 
 
-@EACH_ROUTE
-async def test_keep_alives_are_real_events_while_calls_are_held(start, api, upstream_api):
+@EACH_API
+async def test_keep_alives_are_real_events_while_calls_are_held(start, api):
     engines = [SimulatedEngine(flavor, thinking=True) for flavor in ("vllm", "sglang")]
-    rig = await start(*engines, backends=going_up_as(upstream_api), timeouts={"heartbeat": 0.01})
+    rig = await start(*engines, timeouts={"heartbeat": 0.01})
     pause, seen = Pause(TURN.tokens - 3), []
     fail_in_turn(rig, pause)
     asking = asyncio.create_task(ask(rig, api, stream=True, tools=2, seen=seen))
@@ -130,7 +103,7 @@ async def test_keep_alives_are_real_events_while_calls_are_held(start, api, upst
 
 
 async def test_a_template_that_takes_one_system_message_gets_one_from_then_on(start):
-    rig = await start(SimulatedEngine(missing_routes=CHAT_ONLY), backends={"a": {"upstream_api": "chat"}})
+    rig = await start(SimulatedEngine())
     attempts = fail_in_turn(rig, HttpError(400, "System message must be at the beginning."))
     turns = [{"role": "user", "content": QUESTION}, {"role": "system", "content": "Hurry."}]
     for _ in range(2):

@@ -34,8 +34,8 @@ async def test_reasoning_is_under_the_key_that_the_client_reads(start):
                 assert {key for part in parts for key in part if key.startswith("reasoning") and part[key]} == wanted
 
 
-async def test_default_max_tokens_fills_in_only_a_missing_limit(start):
-    rig = await start("vllm", models={"sim": {"default_max_tokens": 7}})
+async def test_a_default_limit_fills_in_only_a_missing_limit(start):
+    rig = await start("vllm", models={"sim": {"defaults": {"max_tokens": 7}}})
     for api in APIS:
         for limit, expected in [(None, 7), (9, 9)]:
             await rig.ask(api, limit=limit)
@@ -44,16 +44,14 @@ async def test_default_max_tokens_fills_in_only_a_missing_limit(start):
     assert clients_requests(rig.a)[-1].body["max_tokens"] is None
 
 
-async def test_listed_headers_and_the_beta_query_go_upstream(start):
+async def test_listed_headers_go_upstream(start):
     rig = await start("vllm")
-    passed = {"anthropic-version": "2023-06-01", "traceparent": "00-ab-cd-01", "x-request-id": "mine-1"}
-    betas = [("anthropic-beta", "one"), ("anthropic-beta", "two")]
+    passed = {"traceparent": "00-ab-cd-01", "x-request-id": "mine-1"}
     for path in ("/v1/messages", "/v1/messages/count_tokens"):
-        got = await rig.send("POST", f"{path}?beta=true&key=x", json=BODIES[path], headers=[*passed.items(), *betas])
+        got = await rig.send("POST", f"{path}?beta=true&key=x", json=BODIES[path], headers=passed)
         asked = clients_requests(rig.a)[-1]
         assert {name: asked.headers[name] for name in passed} == passed
-        assert ", ".join(asked.headers.getall("anthropic-beta")) == "one, two"
-        assert (asked.path, asked.query, got.headers["x-request-id"]) == (path, {"beta": "true"}, "mine-1")
+        assert (asked.query, got.headers["x-request-id"]) == ({}, "mine-1")
 
 
 async def test_a_header_that_cannot_be_passed_on_does_not_fail_the_request(start):

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.failure import Refusal
 from gateway.server import parse
-from gateway.server.parse import MAX_DEPTH, NOT_NUMBERS, VALUES, parse_body
+from gateway.server.parse import NOT_NUMBERS, VALUES, parse_body
 from tests.harness import PATHS
 from tests.server.kit import refusal
 
@@ -44,5 +44,5 @@ async def test_depth_is_limited_to_what_can_be_written_again(rig):
     def nested(depth):
         return b'{"model": "sim", "prompt": "Hi", "x": %b1%b}' % (b"[" * depth, b"]" * depth)
 
-    assert (await rig.send("POST", PATHS["completions"], data=nested(MAX_DEPTH - 2))).status == 200
-    assert refusal(await rig.send("POST", PATHS["completions"], data=nested(MAX_DEPTH))) == (400, "invalid_request")
+    assert (await rig.send("POST", PATHS["completions"], data=nested(198))).status == 200
+    assert refusal(await rig.send("POST", PATHS["completions"], data=nested(201))) == (400, "invalid_request")

@@ -21,10 +21,10 @@ def limits_sent(engine):
     return [value for key, value in sent(engine).body.items() if key in LIMIT_KEYS and value is not None]
 
 
-@sdks.EACH_ROUTE
+@sdks.EACH_API
 @sdks.STREAMED_OR_NOT
-async def test_an_alias_is_answered_under_its_own_name_and_counted_under_the_models(start, api, upstream_api, stream):
-    rig = await start(backends=sdks.going_up_as(upstream_api), models={"sim": {"aliases": ["claude-haiku-*"]}})
+async def test_an_alias_is_answered_under_its_own_name_and_counted_under_the_models(start, api, stream):
+    rig = await start(models={"sim": {"aliases": ["claude-haiku-*"]}})
     name = "claude-haiku-4-5"
     assert (await sdks.ask(rig, api, model=name, stream=stream)).text == right_answer(QUESTION).text
     assert sent(rig.a).body["model"] == "sim"
@@ -137,7 +137,7 @@ async def test_the_cap_lowers_a_larger_or_missing_limit(start, api):
 
 async def test_a_thinking_budget_above_the_cap_does_not_fail_the_request(start):
     rig = await start("vllm", models={"sim": {"token_cap": 4000}})
-    for budget, path in [(31_999, "/v1/chat/completions"), (2000, "/v1/messages")]:
+    for budget in (31_999, 2000):
         thinking = {"type": "enabled", "budget_tokens": budget}
         answer = await sdks.ask(rig, "messages", stream=True, limit=32_000, thinking=thinking)
-        assert (answer.text, sent(rig.a).path, limits_sent(rig.a)) == (right_answer(QUESTION).text, path, [4000])
+        assert (answer.text, limits_sent(rig.a)) == (right_answer(QUESTION).text, [4000])

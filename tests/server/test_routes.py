@@ -5,11 +5,13 @@ import json
 import pytest
 
 from gateway.apis import APIS
-from gateway.simulator import HttpError, SimulatedEngine, right_answer
-from tests.harness import QUESTION, clients_requests
-from tests.server.kit import BODIES, RELAYED, connected, refusal
+from gateway.simulator import HttpError, SimulatedEngine
+from tests.harness import clients_requests
+from tests.server import kit
+from tests.server.kit import BODIES, connected, refusal
 
-NEWER_ROUTES = [*(path for path in RELAYED if path != "/classify"), "/v1/messages", "/v1/responses"]
+RELAYED = [path for path in kit.RELAYED if "count_tokens" not in path]
+NEWER_ROUTES = [path for path in RELAYED if path != "/classify"]
 
 
 async def test_relayed_routes_give_the_engines_own_answer_under_the_public_name(start):
@@ -71,8 +73,7 @@ async def test_a_document_that_quotes_a_null_score_is_ranked(rig):
 @pytest.mark.parametrize("path", NEWER_ROUTES)
 async def test_engines_too_old_for_a_route_are_passed_over_without_blame(start, path):
     old = [SimulatedEngine(missing_routes=[path]) for _ in range(2)]
-    untranslated = {name: {"upstream_api": "native"} for name in "abc"}
-    rig = await start(*old, "sglang", backends=untranslated, retry={"max_attempts": 1})
+    rig = await start(*old, "sglang", retry={"max_attempts": 1})
     got = await rig.send("POST", path, json=BODIES[path])
     assert (got.status, got.headers["x-gateway-backend"]) == (200, "c")
     assert clients_requests(rig.a)
@@ -85,27 +86,11 @@ async def test_engines_too_old_for_a_route_are_passed_over_without_blame(start, 
     assert not await rig.metric("canaries_total", result="failed")
 
 
-async def test_stored_responses_need_a_single_replica(start):
-    rig = await start(SimulatedEngine(models=["sim", "alone"]), "sglang")
-    got = await rig.ask("responses", model="alone", previous_response_id="resp_1")
-    assert got.text == right_answer(QUESTION).text
-    assert clients_requests(rig.a)[-1].body["previous_response_id"] == "resp_1"
-    for model, field, value, advice in [
-        ("sim", "previous_response_id", "resp_1", "`input`"),
-        ("alone", "background", True, "`stream: true`"),
-    ]:
-        got = await rig.ask("responses", model=model, **{field: value})
-        assert (refusal(got), got.error["param"]) == ((400, "invalid_request"), field)
-        assert advice in got.error["message"]
+async def test_a_background_response_is_refused(rig):
+    got = await rig.ask("responses", background=True)
+    assert (refusal(got), got.error["param"]) == ((400, "invalid_request"), "background")
+    assert "`stream: true`" in got.error["message"]
     assert (await rig.ask("responses", previous_response_id=None, background=False)).status == 200
-
-
-async def test_a_stored_response_is_not_sought_on_a_fallback(start):
-    rig = await start("vllm", SimulatedEngine(models=["spare"]), models={"sim": {"fallbacks": ["spare"]}})
-    await rig.a.stop()
-    assert (await rig.ask("responses", previous_response_id="resp_1")).status in (502, 503)
-    assert not clients_requests(rig.b)
-    assert (await rig.ask("responses")).body["model"] == "spare"
 
 
 async def test_a_wrong_base_url_is_told_the_fix(rig):

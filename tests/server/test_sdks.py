@@ -213,7 +213,7 @@ async def test_a_stream_that_keepalives_opened_is_still_retried_or_failed(start,
 @pytest.mark.parametrize("api", ["responses", "messages"])
 async def test_no_keepalive_overtakes_an_ending_that_waits_for_its_slot_to_be_freed(start, monkeypatch, api):
     two_more = count_keepalives(monkeypatch)
-    rig = await start("vllm", backends={"a": {"upstream_api": "chat"}}, timeouts={"heartbeat": 0.1})
+    rig = await start("vllm", timeouts={"heartbeat": 0.1})
     release = Dispatcher.release
 
     async def slowly(dispatcher, lease):
@@ -271,4 +271,3 @@ async def test_the_sdks_other_calls(start):
     body = request_body("messages")
     assert (await rig.anthropic.messages.count_tokens(model="sim", messages=body["messages"])).input_tokens > 0
     assert of_message(await rig.anthropic.beta.messages.create(**body, betas=["one", "two"])).text == RIGHT.text
-    assert clients_requests(rig.a)[-1].headers["anthropic-beta"] == "one,two"

@@ -31,9 +31,8 @@ async def is_unknown(client, response_id):
 
 
 @sdks.STREAMED_OR_NOT
-@pytest.mark.parametrize("upstream_api", ["native", "chat"])
-async def test_a_rescued_response_is_fetched_and_followed_on_another_replica(start, upstream_api, stream):
-    rig = await start(backends=sdks.going_up_as(upstream_api), responses=KEEP)
+async def test_a_rescued_response_is_fetched_and_followed_on_another_replica(start, stream):
+    rig = await start(responses=KEEP)
     strike(rig.a, Flood(at=30))
     first = await respond(rig.openai, stream=stream, instructions="Be brief.")
     assert (len(struck(rig.a)), first.output_text) == (1, right_answer(QUESTION).text)
@@ -55,7 +54,7 @@ async def test_a_rescued_response_is_fetched_and_followed_on_another_replica(sta
 
 
 async def test_a_tools_result_follows_its_stored_call(start):
-    rig = await start("vllm", backends={"a": {"upstream_api": "chat"}}, responses=KEEP)
+    rig = await start("vllm", responses=KEEP)
     tools = [tool("responses", "search")]
     first = await respond(rig.openai, tools=tools, stream=True)
     call = first.output[-1]

@@ -4,11 +4,10 @@ import json
 from pathlib import Path
 
 import aiohttp
-import anthropic
 import openai
 import pytest
 
-from gateway.simulator import ErrorEvent, SimulatedEngine, count_tokens, right_answer
+from gateway.simulator import SimulatedEngine, count_tokens, right_answer
 
 CAPTURES = Path(__file__).parent.parent / "captures"
 FOLDERS = {"vllm": "vllm-0.32.0", "sglang": "sglang-0.5.23"}
@@ -16,12 +15,11 @@ QUESTION = "Why are there tides?"
 MESSAGES = [{"role": "user", "content": QUESTION}]
 PAIRS = """
     chat chat_length chat_logprobs chat_n2 completion completion_batch completion_echo tool_strict_required
-    messages responses responses_length err_bad_schema err_context_chat err_context_completion err_context_messages
-    err_context_responses err_max_tokens_too_big err_unknown_model
+    err_bad_schema err_context_chat err_context_completion err_max_tokens_too_big err_unknown_model
 """
 SINGLES = """
-    chat_include_usage_stream chat_continuous_usage_stream reasoning_stream reasoning_messages_stream
-    reasoning_responses_stream err_continue_and_genprompt err_stream_options_without_stream
+    chat_include_usage_stream chat_continuous_usage_stream reasoning_stream err_continue_and_genprompt
+    err_stream_options_without_stream
 """
 CASES = [name + suffix for name in PAIRS.split() for suffix in ("", "_stream")] + SINGLES.split()
 
@@ -50,8 +48,7 @@ def structure(body):
 
 
 def path_of(case):
-    paths = {"responses": "/v1/responses", "messages": "/v1/messages", "completion": "/v1/completions"}
-    return next((path for word, path in paths.items() if word in case), "/v1/chat/completions")
+    return "/v1/completions" if "completion" in case else "/v1/chat/completions"
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -60,33 +57,24 @@ async def test_answers_have_the_captured_structure(engine, case):
     head, _, captured = (folder / f"{case}.http").read_text(encoding="utf-8").partition("\n\n")
     body = json.loads((folder / f"{case}.request.json").read_bytes())
     engine.thinking = case.startswith("reasoning")
-    if (
-        "err_" not in case
-        and "length" not in captured
-        and '"reason":"max_output_tokens"' not in captured.replace(" ", "")
-    ):
-        body |= {key: 200 for key in ("max_tokens", "max_output_tokens") if key in body}
-    elif engine.thinking:
-        body["max_output_tokens"] = 40  # past the simulator's reasoning, as the capture's limit was
+    if "err_" not in case and "length" not in captured and "max_tokens" in body:
+        body["max_tokens"] = 200
 
     async with aiohttp.ClientSession() as session, session.post(engine.url + path_of(case), json=body) as response:
         assert response.status == int(head.split()[1])
         assert structure(await response.text()) == structure(captured)
 
 
-async def test_the_openai_sdk_reads_chat_completions_and_responses(engine):
+async def test_the_openai_sdk_reads_chat_and_completions(engine):
     engine.thinking = True
     right = right_answer(QUESTION, thinking=True)
     async with openai.AsyncOpenAI(base_url=f"{engine.url}/v1", api_key="none") as client:
         chat = await client.chat.completions.create(model="smol", messages=MESSAGES)
         completion = await client.completions.create(model="smol", prompt=QUESTION, max_tokens=100)
-        async with client.responses.stream(model="smol", input=QUESTION) as stream:
-            response = await stream.get_final_response()
         embedding = await client.embeddings.create(model="smol", input=QUESTION)
 
-    assert chat.choices[0].message.content == completion.choices[0].text == response.output_text == right.text
+    assert chat.choices[0].message.content == completion.choices[0].text == right.text
     assert (chat.usage.prompt_tokens, chat.usage.completion_tokens) == (count_tokens(QUESTION), right.tokens)
-    assert response.output[0].content[0].text == right.reasoning
     assert len(embedding.data[0].embedding) == 8
 
 
@@ -96,27 +84,6 @@ async def test_the_openai_sdk_reads_tool_calls(engine):
         tools = [{"type": "function", "function": function}]
         async with client.chat.completions.stream(model="smol", messages=MESSAGES, tools=tools) as stream:
             call = (await stream.get_final_completion()).choices[0].message.tool_calls[0].function
-        tools = [{"type": "function", **function}]
-        async with client.responses.stream(model="smol", input=QUESTION, tools=tools) as stream:
-            item = (await stream.get_final_response()).output[0]
 
-    assert call.name == item.name == "search"
-    assert call.arguments == item.arguments == right_answer(QUESTION, tools=True).tool_arguments
-
-
-async def test_the_anthropic_sdk_runs_a_tool_loop_and_raises_on_an_error(engine):
-    engine.thinking = True
-    right = right_answer(QUESTION, thinking=True, tools=True)
-    request = {"model": "smol", "max_tokens": 200, "tools": [{"name": "search", "input_schema": {"type": "object"}}]}
-    async with anthropic.AsyncAnthropic(base_url=engine.url, api_key="none") as client:
-        async with client.messages.stream(messages=MESSAGES, **request) as stream:
-            thought, call = (await stream.get_final_message()).content
-        result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": "The moon."}]}
-        answer = await client.messages.create(messages=[*MESSAGES, result], **request)
-        engine.fail(ErrorEvent(5))
-        with pytest.raises(anthropic.APIError, match="EngineCore"):
-            async with client.messages.stream(messages=MESSAGES, **request) as stream:
-                await stream.until_done()
-
-    assert (thought.thinking, call.input) == (right.reasoning, json.loads(right.tool_arguments))
-    assert answer.content[1].text == right_answer(QUESTION).text
+    assert call.name == "search"
+    assert call.arguments == right_answer(QUESTION, tools=True).tool_arguments

@@ -6,7 +6,6 @@ import json
 import pytest
 
 from gateway.simulator import (
-    ErrorEvent,
     Replace,
     RightAnswer,
     Stall,
@@ -29,11 +28,10 @@ def continuing(prefix):
 
 
 @pytest.mark.parametrize("flavor", ["vllm", "sglang"])
-@pytest.mark.parametrize("api", ["chat", "messages", "responses"])
 @pytest.mark.parametrize("stream", [True, False])
-async def test_two_tools_bring_an_agents_turn(engine, client, flavor, api, stream):
+async def test_two_tools_bring_an_agents_turn(engine, client, flavor, stream):
     engine.flavor, engine.thinking = flavor, True
-    got = await client.ask(api, tools=2, stream=stream)
+    got = await client.ask(tools=2, stream=stream)
 
     assert (got.reasoning, got.text, got.arguments) == (TURN.reasoning, TURN.text, "".join(TURN.calls))
     assert len(set(TURN.calls)) == 2
@@ -47,28 +45,10 @@ async def test_a_continuation_from_any_token_goes_on_to_the_calls(client):
         assert (prefix + got.text, got.arguments, got.finishes) == (TURN.text, "".join(TURN.calls), ["tool_calls"])
 
 
-async def test_codex_tools_are_functions_and_a_result_ends_the_calls(client):
-    member = {"type": "function", "name": "read"}
-    tools = [{"type": "web_search"}, {"type": "namespace", "name": "files", "tools": [member]}]
-    tools.append({"type": "custom", "name": "apply_patch"})
-    result = [{"type": "custom_tool_call_output", "output": "Done."}, {"role": "developer", "content": "Go on."}]
-
-    output = (await client.ask("responses", tools=tools)).body["output"]
-    assert [(item.get("namespace"), item["name"]) for item in output[1:]] == [("files", "read"), (None, "apply_patch")]
-    assert not (await client.ask("responses", tools=tools, input=[USER, *result])).arguments
-
-
-async def test_the_open_block_is_closed_before_an_error(engine, client):
-    engine.fail(ErrorEvent(5))
-    got = await client.ask("messages", stream=True)
-    assert [event["type"] for event in got.events[-3:]] == ["content_block_stop", "error", "message_stop"]
-
-
 async def test_a_json_answer_is_carried_on_only_without_its_grammar(client):
     right, grammar = right_answer(QUESTION, json=True).text, json_format("chat", {"type": "object"})
     assert list(json.loads(right)) == ["path", "summary", "lines"]
-    for api in ("chat", "messages", "responses"):
-        assert (await client.ask(api, **json_format(api, {"type": "object"}))).text == right
+    assert (await client.ask(**grammar)).text == right
 
     assert '{"path":' + (await client.ask(**continuing('{"path":'))).text == right
     assert '{"path":' + (await client.ask("completions", QUESTION + '{"path":')).text == right
@@ -104,19 +84,6 @@ async def test_only_a_penalty_escapes_a_stubborn_loop(engine, client):
 
     assert (" Wait," + (await client.ask(limit=50, **shown)).text).startswith(loop.sentence * 3)
     assert (await client.ask(repetition_penalty=1.15, **shown)).text == "".join(right[10:])
-
-
-async def test_an_old_vllm_loses_data_in_its_streams_alone(engine, client):
-    engine.version, engine.thinking = "0.11.1", True
-    message, response = [await client.ask(api, stream=True) for api in ("messages", "responses")]
-    whole = await client.ask("messages")
-
-    assert (message.reasoning, message.text) == ("", TURN.text[:-1])
-    assert "role" not in message.body["message"]
-    assert response.events[-1]["response"]["output"][0]["content"][0]["text"] == "."
-    assert (whole.reasoning, whole.text, response.text) == (TURN.reasoning, TURN.text, TURN.text)
-    engine.version = "0.10.2"
-    assert (await client.ask("messages")).status == 404
 
 
 @pytest.mark.parametrize(("version", "status"), [("0.13.0", 400), ("0.14.0", 200)])

@@ -157,15 +157,10 @@ async def test_real_streams_with_any_part_damaged_never_cause_a_500(start, caplo
         models={"public": {"served_as": ["sim"]}},
     )
     random, codes = Random(f"{api} {on_failure}"), set()
-    case = "chat_include_usage_stream" if api == "chat" else f"reasoning_{api}_stream"
-    sound = events_in(captured("vllm", case)[2])
-    kinds = [event.get("type") for event in sound]
+    sound = events_in(captured("vllm", "scripted_turn_chat_stream")[2])
     for _ in range(150):
-        events = sound.copy()
-        place = (
-            kinds.index(random.choice(list(dict.fromkeys(kinds)))) if api != "chat" else random.randrange(len(kinds))
-        )
-        events[place] = mutated(random, events[place], ["type", "text", "response", "delta", "message", "id"])
+        events, place = sound.copy(), random.randrange(len(sound))
+        events[place] = mutated(random, events[place], ["choices", "delta", "tool_calls", "function", "id"])
         if random.random() < 0.4:
             del events[random.randrange(place, len(events)) + 1 :]
         stream = b"".join(b"data: %b\n\n" % json.dumps(event).encode() for event in events)

@@ -3,19 +3,22 @@
 import secrets
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import orjson
 
+from gateway.answer.encoder import Encoder
 from gateway.answer.events import ARGUMENTS, CONTENT, REASONING, Delta, Ending, Event, Finish, Usage, text_of
-from gateway.apis.api import Encoder
-from gateway.json import Body, Json, dig
+from gateway.apis.errors import openai_shape
+from gateway.failure import Failure
+from gateway.json import Json, dig
 from gateway.request import Request
-from gateway.sse import COMMENT, data_frame, framed
+from gateway.sse import COMMENT, DONE, data_frame
 
 REASONING_KEYS = ("reasoning", "reasoning_content")
 
-_DONE = b"data: [DONE]\n\n"
-# Sent whole, sometimes more than once, where other lists arrive a piece at a time.
+_ENVELOPE_KEYS = ("id", "object", "created", "system_fingerprint", "service_tier")
+# These are sent whole, sometimes more than once, where other lists arrive a piece at a time.
 _WHOLE_LISTS = frozenset({"prompt_token_ids", "prompt_logprobs", "tool_calls"})
 
 
@@ -30,62 +33,57 @@ class ChatEncoder(Encoder):
         self._wants_usage = bool(dig(options, "include_usage"))
         self._wants_running_usage = self._wants_usage and bool(dig(options, "continuous_usage_stats"))
         self._envelope: Json = {}
-        self._spliced = False
-        """The engine's chunks have another envelope than the client's."""
-        self._has_role = False
-        self._has_usage = False
+        self._has_role: set[int] = set()
         self._finished: set[int] = set()
+        self._has_usage = False
         wanted = request.settings.model.reasoning_field
         self._as_sent = wanted == "as_sent"
         self._reasoning_keys: Sequence[str] = (wanted,) if wanted in REASONING_KEYS else REASONING_KEYS
+        self._hides_reasoning = request.body.get("include_reasoning") is False
+        if self._hides_reasoning:
+            self._as_sent, self._reasoning_keys = False, ()
 
-    def begin(self) -> Json:
-        self._spliced = self.opened
-        return {}
-
-    def relay(self, event: Event, usage: Usage | None) -> bytes:
-        data = event.data
-        assert data is not None
-        if not event.plain or self._spliced or not self.opened:
-            if not self._fit(event, data):
+    def show(self, event: Event, usage: Usage) -> bytes:
+        if (data := event.data) is None:
+            return b"".join([self._write(delta, usage) for delta in event.deltas if delta.text or delta.opens])
+        if not self.opened:
+            self.opened, self._envelope = True, {key: data[key] for key in _ENVELOPE_KEYS if data.get(key)}
+        self._finished.update(finish.choice for finish in event.finishes)
+        self._place_reasoning(data)
+        choices = data.get("choices") or ()
+        # The gateway always asks for usage, and the client gets it only if it asked too.
+        if given := data.pop("usage", None):
+            if not (choices or self._wants_usage):
                 return b""
-        elif event.deltas[0].channel is REASONING:
-            self._place_reasoning(event, data)
-        if data.get("usage") and not self._fit_usage(event, data, usage):
+            if self._wants_running_usage or not choices:
+                data["usage"], self._has_usage = self._fit_usage(given, usage), not choices
+        if choices and not [choice for choice in choices if self._fit_choice(choice)]:
             return b""
-        if event.raw and data.get("model", self.model) == self.model:
-            return framed(event.raw)
-        data["model"] = self.model
-        return data_frame(data)
-
-    def write(self, delta: Delta, prompt_tokens: int) -> bytes:
-        return self._chunk(delta.choice, self._fields(delta))
+        return data_frame(data | self._envelope | {"model": self.model})
 
     def end(self, finishes: Sequence[Finish], usage: Usage) -> bytes:
         frames = [
-            self._chunk(finish.choice, self._fields(None), finish.reason)
+            data_frame(self._chunk(finish.choice, self._fields(finish.choice, None), finish.reason))
             for finish in finishes
             if finish.choice not in self._finished
         ]
         if self._wants_usage and not self._has_usage:
             frames.append(data_frame(self._own_envelope() | {"choices": [], "usage": _usage(usage)}))
-        return b"".join([*frames, _DONE])
+        return b"".join([*frames, DONE])
 
     def keepalive(self, prompt_tokens: int) -> bytes:
-        unfinished = (index for index in range(self.request.choices) if index not in self._finished)
-        return COMMENT + self._chunk(next(unfinished, 0), self._fields(Delta(0, CONTENT, "")))
+        index = next((index for index in range(self.request.choices) if index not in self._finished), 0)
+        return COMMENT + data_frame(self._chunk(index, self._fields(index, Delta(index, CONTENT, ""))))
 
     def idle(self) -> bytes:
         return COMMENT
 
-    def present(self, event: Event) -> Body:
-        assert event.data is not None
-        self._place_reasoning(event, event.data)
-        return super().present(event)
+    def fail(self, failure: Failure) -> bytes:
+        return data_frame(openai_shape(failure))
 
     def whole(self, ending: Ending) -> bytes:
         document: Json = {}
-        choices: dict[int, Json] = {finish.choice: {"index": finish.choice} for finish in ending.finishes}
+        choices: dict[int, Json] = {each.choice: {"index": each.choice, "logprobs": None} for each in ending.finishes}
         for data in filter(None, (event.data for event in ending.events)):
             # SGLang gives each choice an id of its own; the answer takes the first.
             document |= {key: value for key, value in data.items() if key not in document or (value and key != "id")}
@@ -96,73 +94,72 @@ class ChatEncoder(Encoder):
             parts.setdefault(part.choice, []).append(part)
         for finish in ending.finishes:
             choices[finish.choice]["finish_reason"] = finish.reason
-            self._fill(choices[finish.choice], parts.get(finish.choice, ()))
+            if ending.revised or not ending.whole:
+                self._fill(choices[finish.choice], parts.get(finish.choice, ()))
+            if message := choices[finish.choice].get("message"):
+                message |= {key: message.get(key) for key in ("content", "refusal")}
         document = self._own_envelope() | document | {"object": self.whole_object, "model": self.model}
         document["choices"] = [choices[index] for index in sorted(choices)]
-        if ending.revised and dig(document, "usage", "completion_tokens") != ending.usage.completion:
-            document["usage"] = _usage(ending.usage)
-        self._place_reasoning(Event(None, document), document)
+        document["usage"] = self._fit_usage(document.get("usage"), ending.usage)
+        self._place_reasoning(document)
         return orjson.dumps(document)
 
     def _fill(self, choice: Json, parts: Sequence[Delta]) -> None:
         """Put the output in a choice of a whole answer."""
-        message = choice["message"] = {"role": "assistant"} | (choice.pop("delta", None) or choice.get("message") or {})
+        message = choice.pop("delta", None) or choice.get("message") or {}
+        message = choice["message"] = message | {"role": "assistant"}
         reasoning, calls = text_of(parts, REASONING), [_call(part) for part in parts if part.channel is ARGUMENTS]
         message["content"] = text_of(parts, CONTENT) or (None if reasoning or calls else "")
-        message |= {key: reasoning or None for key in REASONING_KEYS if message.get(key)}
+        keys = [key for key in REASONING_KEYS if message.get(key)] or REASONING_KEYS * bool(reasoning)
+        message |= dict.fromkeys(keys, reasoning or None)
         message.pop("tool_calls", None)
         if calls:
             message["tool_calls"] = calls
 
-    def _fields(self, delta: Delta | None) -> Json:
+    def _write(self, delta: Delta, usage: Usage) -> bytes:
+        if self._hides_reasoning and delta.channel is REASONING:
+            return b""
+        chunk = self._chunk(delta.choice, self._fields(delta.choice, delta))
+        return data_frame(chunk | {"usage": _usage(usage)} if self._wants_running_usage else chunk)
+
+    def _fields(self, index: int, delta: Delta | None) -> Json:
         """What a chunk's choice says of a delta."""
-        fields: Json = {} if self._has_role else {"role": "assistant"}
-        self._has_role = True
+        fields: Json = {} if index in self._has_role else {"role": "assistant"}
+        self._has_role.add(index)
         if delta and delta.channel is ARGUMENTS:
             fields["tool_calls"] = [{"index": delta.number} | _call(delta)]
         elif delta:
             fields |= dict.fromkeys(self._reasoning_keys if delta.channel is REASONING else ("content",), delta.text)
         return {"delta": fields}
 
-    def _chunk(self, index: int, fields: Json, finish: str | None = None) -> bytes:
+    def _chunk(self, index: int, fields: Json, finish: str | None = None) -> Json:
         choice = {"index": index, **fields, "logprobs": None, "finish_reason": finish}
-        return data_frame(self._own_envelope() | {"choices": [choice]})
+        return self._own_envelope() | {"choices": [choice]}
 
     def _own_envelope(self) -> Json:
         if not self.opened:
-            self.opened = self._spliced = True
+            self.opened = True
             self._envelope = {"id": self.id_prefix + secrets.token_hex(16), "object": self.chunk_object}
             self._envelope["created"] = int(time.time())
         return self._envelope | {"model": self.model}
 
-    def _fit(self, event: Event, data: Json) -> bool:
-        """Make a chunk read as part of the one stream. False if nothing is left in it."""
-        if not self.opened:
-            self.opened, self._envelope = True, {key: data[key] for key in ("id", "object", "created") if key in data}
-        self._finished.update(finish.choice for finish in event.finishes)
-        self._place_reasoning(event, data)
-        had_role, self._has_role = self._has_role, True
-        if not self._spliced:
+    def _fit_choice(self, choice: Json) -> bool:
+        """Make it read as part of the one stream. False if nothing is left in it."""
+        choice.setdefault("finish_reason", None)
+        index, fields = choice.get("index") or 0, choice.get("delta")
+        if fields is None or index not in self._has_role:
+            self._has_role.add(index)
             return True
-        data |= self._envelope
-        event.raw = None
-        fields = [choice.get("delta") or {} for choice in data.get("choices") or ()]
         # SDKs concatenate a role that comes twice.
-        repeated = had_role and self.request.choices == 1 and [each.pop("role") for each in fields if each.get("role")]
-        return not repeated or bool(event.finishes) or any(any(each.values()) for each in fields)
+        return not fields.pop("role", None) or any(fields.values()) or bool(choice["finish_reason"])
 
-    def _fit_usage(self, event: Event, data: Json, usage: Usage | None) -> bool:
-        """The gateway always asks for usage; the client gets it only if it asked. False if nothing is left."""
-        if data.get("choices") and not self._wants_running_usage:
-            del data["usage"]
-            event.raw = None
-            return True
-        self._has_usage = not data.get("choices")
-        if usage:
-            event.put(data, "usage", _usage(usage))
-        return self._wants_usage
+    def _fit_usage(self, given: Any, usage: Usage) -> Json:
+        """The engine's own has more detail, but after a rescue it is of another prompt and only part of the answer."""
+        own = _usage(usage)
+        same = all(dig(given, key) == own[key] for key in ("prompt_tokens", "completion_tokens"))
+        return own | given if same else own
 
-    def _place_reasoning(self, event: Event, data: Json) -> None:
+    def _place_reasoning(self, data: Json) -> None:
         for choice in data.get("choices") or ():
             fields = choice.get("delta") or choice.get("message")
             if not (fields and (reasoning := fields.get("reasoning") or fields.get("reasoning_content"))):
@@ -171,12 +168,8 @@ class ChatEncoder(Encoder):
                 self._reasoning_keys = [key for key in REASONING_KEYS if fields.get(key)]
                 continue
             for key in REASONING_KEYS:
-                if key in self._reasoning_keys:
-                    fields.setdefault(key, None)
-                    event.put(fields, key, reasoning)
-                elif key in fields:
-                    del fields[key]
-                    event.raw = None
+                fields.pop(key, None)
+            fields |= dict.fromkeys(self._reasoning_keys, reasoning)
 
 
 class CompletionEncoder(ChatEncoder):
@@ -186,7 +179,7 @@ class CompletionEncoder(ChatEncoder):
     def _fill(self, choice: Json, parts: Sequence[Delta]) -> None:
         choice["text"] = text_of(parts, CONTENT)
 
-    def _fields(self, delta: Delta | None) -> Json:
+    def _fields(self, index: int, delta: Delta | None) -> Json:
         return {"text": delta.text if delta else ""}
 
 

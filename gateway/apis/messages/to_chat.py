@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import orjson
-
 from gateway.apis.translation import Translation, function, image_part, text_part, tool_call, with_reasoning
-from gateway.json import Json
+from gateway.json import Json, dumps
 
 _OWN_FIELDS = frozenset(
     {"system", "messages", "tools", "tool_choice", "stop_sequences", "thinking", "output_config", "output_format"}
@@ -15,7 +13,7 @@ _OWN_FIELDS = frozenset(
 _BILLING_HEADER = "x-anthropic-billing-header"
 
 
-def to_chat(body: Json) -> tuple[Json, str | None]:
+def to_chat(body: Json) -> Json:
     reader = _Reader(body, _OWN_FIELDS)
     return reader.read(
         {
@@ -67,8 +65,6 @@ class _Reader(Translation):
 
     def thinking(self, thinking: Json) -> None:
         """A budget is left out, since vLLM refuses one unless it was started for it."""
-        if thinking.get("display") == "omitted":
-            self.chat["include_reasoning"] = False
         if thinking["type"] in ("enabled", "disabled"):
             switch = {"enable_thinking": thinking["type"] == "enabled"}
             self.chat["chat_template_kwargs"] = switch | self.chat.get("chat_template_kwargs", {})
@@ -91,7 +87,7 @@ class _Reader(Translation):
             if block["type"] == "thinking":
                 reasoning += block["thinking"]
             elif block["type"] == "tool_use":
-                calls.append(tool_call(block["id"], block["name"], orjson.dumps(block.get("input") or {}).decode()))
+                calls.append(tool_call(block["id"], block["name"], dumps(block.get("input") or {}).decode()))
             elif block["type"] != "redacted_thinking":  # which only Anthropic's models can read
                 parts += self._parts([block])
         message = {"role": "assistant", "content": "".join([part["text"] for part in parts])}

@@ -2,27 +2,24 @@
 
 from typing import Any
 
-import orjson
-
 from gateway.apis.responses.tools import CALL_ITEMS, call_in, client_tools, joined_name
 from gateway.apis.translation import Translation, image_part, text_part, tool_call, with_reasoning
-from gateway.json import Json
+from gateway.json import Json, dumps
 
 _OWN_FIELDS = frozenset(
     {"instructions", "input", "tools", "tool_choice", "max_output_tokens", "text", "reasoning", "include", "stream"}
     | {"previous_response_id", "conversation", "prompt", "top_logprobs", "store", "background", "truncation"}
     | {"metadata", "client_metadata", "service_tier", "stream_options", "max_tool_calls", "safety_identifier"}
-    | {"prompt_cache_key", "prompt_cache_retention", "context_management"}
+    | {"prompt_cache_key", "prompt_cache_retention", "context_management", "request_id"}
 )
 _LOGPROBS = "message.output_text.logprobs"
 _RESULTS = frozenset({"function_call_output", "custom_tool_call_output", "local_shell_call_output"})
 
 
-def to_chat(body: Json) -> tuple[Json, str | None]:
+def to_chat(body: Json) -> Json:
     reader = _Reader(body)
     return reader.read(
         {
-            "previous_response_id": reader.lose,
             "conversation": reader.lose,
             "prompt": reader.lose,
             "instructions": lambda text: reader.add_system(text_part(text)["text"]),
@@ -55,7 +52,7 @@ class _Reader(Translation):
             if kind in _RESULTS:
                 self._images += self.add_result(item.get("call_id") or item["id"], self._parts(item["output"]))
             elif kind == "tool_search_output":
-                self.add_result(item["call_id"], [text_part(orjson.dumps(item["tools"]).decode())])
+                self.add_result(item["call_id"], [text_part(dumps(item["tools"]).decode())])
             else:
                 self._add_images()
                 self._item(kind, item)
@@ -99,7 +96,6 @@ class _Reader(Translation):
                 with_reasoning(message, message.get("reasoning", "") + text)
         elif kind in CALL_ITEMS.values():
             call, arguments = call_in(item)
-            arguments = orjson.dumps({"input": arguments}).decode() if call.free_text else arguments or "{}"
             self._assistant().setdefault("tool_calls", []).append(tool_call(call.id, call.name, arguments))
         elif kind != "message":
             self.lose()

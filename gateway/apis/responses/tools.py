@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import orjson
-
 from gateway.answer.events import Call
 from gateway.apis.translation import function
-from gateway.json import Json, text_in
+from gateway.json import Json, dumps, loads, text_in
 
 CALL_ITEMS = {
     "function": "function_call",
@@ -67,9 +65,9 @@ def call_in(item: Json) -> tuple[Call, str]:
     kind, call_id = item["type"], text_in(item.get("call_id") or item.get("id"))
     name = joined_name(item.get("namespace"), text_in(item.get("name")) or kind.removesuffix("_call"))
     if kind == "custom_tool_call":
-        return Call(name, call_id, free_text=True), text_in(item.get("input"))
-    arguments = item.get("action") or item.get("arguments") or ""
-    return Call(name, call_id), arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
+        return Call(name, call_id), dumps({"input": text_in(item.get("input"))}).decode()
+    arguments = item.get("action") or item.get("arguments") or "{}"
+    return Call(name, call_id), arguments if isinstance(arguments, str) else dumps(arguments).decode()
 
 
 def call_item(tool: Tool | None, call: Call, arguments: str) -> Json:
@@ -85,12 +83,12 @@ def call_item(tool: Tool | None, call: Call, arguments: str) -> Json:
         item["namespace"] = tool.namespace
     if kind == "function":
         return item | {"arguments": arguments}
-    wrapped = None if call.free_text else _object(arguments).get("input")
+    wrapped = _object(arguments).get("input")
     return item | {"input": wrapped if isinstance(wrapped, str) else arguments}
 
 
 def _object(arguments: str) -> Json:
-    with suppress(orjson.JSONDecodeError):
-        if isinstance(parsed := orjson.loads(arguments), dict):
+    with suppress(ValueError):
+        if isinstance(parsed := loads(arguments), dict):
             return parsed
     return {}

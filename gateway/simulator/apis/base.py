@@ -1,11 +1,9 @@
-"""What the four APIs share."""
+"""What the two APIs share."""
 
 import random
 import time
 from abc import ABC, abstractmethod
 from typing import ClassVar
-
-import orjson
 
 from gateway.simulator.choice import Choice, Part
 from gateway.simulator.faults import Json
@@ -16,10 +14,6 @@ from gateway.simulator.settings import Settings
 from gateway.simulator.tokens import CallStart, Token
 
 _ids = random.Random()  # not the shared generator, which a seeded test may be using
-
-
-def named_event(data: Json) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (data["type"].encode(), orjson.dumps(data))
 
 
 class Api(ABC):
@@ -96,7 +90,7 @@ class Api(ABC):
 
     @property
     def stop_string(self) -> str:
-        given = self.body.get("stop") or self.body.get("stop_sequences") or ""
+        given = self.body.get("stop") or ""
         return given if isinstance(given, str) else given[0]
 
     @property

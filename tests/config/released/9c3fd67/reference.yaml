@@ -1,0 +1,71 @@
+# Every key, at its default. Only `backends` is required. Times are in seconds.
+# ${NAME} and ${NAME:-default} in a value come from the environment.
+
+backends:
+  example:                      # its name in metrics, logs and the x-gateway-backend header
+    url: http://127.0.0.1:8000  # required; with or without /v1; may hold user:password@
+    engine: auto                # auto | vllm | sglang | llm-scaler | generic
+    api_key: null               # sent to it as a Bearer token
+    max_concurrency: null       # requests at once; the rest wait in the queue. null: no cap
+    weight: 1                   # its share of the load among replicas that are equally fast
+    discover: static            # dns: one backend for each address of the host name, named NAME@ADDRESS
+
+models:                         # every name that a backend lists is routable without an entry here
+  example:                      # a public name
+    served_as: []               # the names that backends list it under, besides this one
+    fallbacks: []               # other models, tried while the client has been shown nothing
+    default_max_tokens: null    # the token limit of a request that sets none
+    reasoning_field: both       # the chat key for reasoning: both | reasoning | reasoning_content | as_sent
+    upstream_streaming: auto    # stream an unstreamed request, to cut a loop early: auto | always | never
+    guard: {}                   # these three override the headings below, key by key
+    retry: {}
+    timeouts: {}
+
+guard:
+  mode: enforce                 # enforce | observe (count trips, change nothing) | disabled
+  on_failure: error             # truncate: end a hopeless answer with its sound part and finish_reason "length"
+  max_held_chars: 4000          # past this, suspect text flows again, still watched
+  hold_tool_calls: true         # a tool call waits until its arguments parse
+  client_override: false        # true: a request's x-gateway-guard header may set the mode
+
+retry:
+  max_attempts: 3               # the first included
+  sampling_after_loop: {}       # laid over the request after a loop or drift, such as {temperature: 0.7}
+
+timeouts:
+  connect: 5                    # to open a connection, and for each probe
+  first_token: 600              # until an attempt's first output
+  stall: 60                     # between outputs; also for a client that stops reading or sending
+  heartbeat: 15                 # between keep-alives on a quiet stream
+  shutdown: 300                 # for running requests to end after SIGTERM
+
+health:
+  interval: 5                   # between probes, and between DNS look-ups
+  canary_interval: 60           # a replica with no sound answer for this long gets a canary. 0: only on suspicion
+  cooldown: 30                  # of a quarantine, times the number in the last hour; 300 at most
+  last_replica: guarded         # when all of a model's replicas are quarantined: guarded (serve) | refuse (503)
+
+queue:
+  size: 1000                    # waiting requests, for each model; then 429
+  timeout: 600                  # the longest wait; then 503
+
+limits:
+  max_body_mb: 64               # one request; then 413
+  max_buffered_mb: 1024         # all requests together; then 503
+
+incidents:
+  excerpts: true                # keep the repeated unit, or a short piece of the bad output
+  capture_dir: null             # save each trip's request and output here. These files hold prompts
+
+webhook:
+  url: null                     # told of quarantines and readmissions, and of backends that go down or return
+
+auth:
+  keys: {}                      # name: secret, or name: {key: secret, models: [names], max_concurrency: 4}
+  admin_key: null               # opens /admin; without it, admin is open only on loopback with no keys at all
+
+cors:
+  origins: []                   # such as [https://chat.example.com]
+
+redis:
+  url: null                     # share state with other gateways, such as redis://redis:6379/0
