@@ -1,6 +1,7 @@
 """The simulated server: its life, its routes, and what it lets a test see and break."""
 
 import asyncio
+import json
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -222,8 +223,8 @@ class SimulatedEngine(Settings):
 
 def _parse(raw: bytes) -> Json | None:
     try:
-        body = orjson.loads(raw)
-    except orjson.JSONDecodeError:
+        body = json.loads(raw)
+    except ValueError:
         return None
     return body if isinstance(body, dict) else None
 

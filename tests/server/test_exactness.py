@@ -23,7 +23,7 @@ async def test_a_long_integer_reaches_the_engine_with_all_its_digits(rig, api):
 @pytest.mark.parametrize("stream", [True, False])
 async def test_a_long_integer_in_a_call_reaches_the_client_with_all_its_digits(rig, api, stream):
     strike(rig.a, Replace(0, calls(f'{{"path": "a", "id": {BIG}}}'), finish="tool_calls"))
-    assert str(BIG).encode() in (await rig.ask(api, tools=2, stream=stream)).raw
+    assert str(BIG) in (await rig.ask(api, tools=2, stream=stream)).arguments
 
 
 async def test_a_limit_of_zero_does_not_lift_the_cap(start):
