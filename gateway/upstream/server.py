@@ -1,5 +1,6 @@
 """How to reach one backend."""
 
+import math
 import time
 from base64 import b64encode
 from copy import copy
@@ -7,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import httpx
 
+from gateway.background import Deadline
 from gateway.config import BackendConfig
 from gateway.engines import ENGINES, GENERIC, Card
 from gateway.failure import Failure
@@ -25,6 +27,8 @@ class Server:
         self.engine = ENGINES.get(config.engine, GENERIC)
         self.last_output = 0.0
         """When any attempt last got text from it."""
+        self.awaited: dict[Deadline, float] = {}
+        """From when each attempt in flight is due output. An unstreamed one first has time to write its answer."""
         # Compressed streams arrive in bursts, and could expand without bound.
         self.headers = [(b"host", url.netloc), (b"accept-encoding", b"identity"), (b"user-agent", b"llm-gateway")]
         if key or basic:
@@ -35,6 +39,11 @@ class Server:
         self._secrets = [secret for secret in (key, basic, url.password, self.admin_key) if secret]
         self._lacking: dict[str, float] = {}
         self._urls: dict[str, httpx.URL] = {}
+
+    @property
+    def awaited_since(self) -> float | None:
+        """An attempt's deadline is lifted while it waits for a slow client, and the engine then owes it nothing."""
+        return min((due for deadline, due in self.awaited.items() if deadline.at < math.inf), default=None)
 
     def url(self, path: str) -> httpx.URL:
         """Paths come from the gateway's own short list, and parsing one costs a tenth of a request."""

@@ -60,6 +60,7 @@ class Transfer:
         """Afterwards the attempt is closed, unless this was cancelled."""
         attempt, timeouts = self._attempt, self._request.settings.timeouts
         deadline = Deadline(self._first_wait(), min(timeouts.stall, timeouts.first_token), self._time_out)
+        self._server.awaited[deadline] = deadline.at - timeouts.first_token
         # In a task of its own, each token wakes two frames instead of the whole server's, and a cancelled request
         # can tell the engine to stop before the connection closes.
         reader = asyncio.create_task(self._read(deadline))
@@ -73,6 +74,7 @@ class Transfer:
         finally:
             self._ended = time.monotonic()
             deadline.cancel()
+            del self._server.awaited[deadline]
             await self._stop(reader)
 
     def report(self, place: Place, method: str | None = None) -> AttemptReport:
