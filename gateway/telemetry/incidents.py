@@ -1,18 +1,22 @@
 """The form of an incident. It holds no prompt, and a model's output only as an excerpt."""
 
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from gateway.guard import Kind
 from gateway.telemetry.trace import AttemptReport, Place, Trace
 
 Incident = dict[str, Any]
 
 MAX_EXCERPT_CHARS = 200
 SHORT_ID_CHARS = 12
-"""So many of a request id's first characters stand for all of it, as they do on the status page."""
+"""So many of a generated request id's first characters stand for all of it, as they do on the status page."""
+FLOOD_CHARS = 32
 
+_SHORT_ID = re.compile(f"[0-9a-f]{{{SHORT_ID_CHARS}}}")
 _OF_A_REQUEST = ("request_id", "tokens", "discarded_tokens", "outcome", "mend")
 _OF_A_TRIP = ("channel", "choice", "onset", "detected_at", "excerpt", "confirmed", "meant", "capture")
 
@@ -45,6 +49,14 @@ def of_step(step: AttemptReport, request_id: str | None, excerpts: bool) -> Inci
     return incident(trip.kind.value, step.place, message, confirmed=trip.confirmed, meant=step.trip is None, **details)
 
 
+def as_written(evidence: Incident) -> str | None:
+    """A flood's excerpt is only its unit. Without the trip's offsets beside it, one `!` would not read as a flood."""
+    excerpt: str | None = evidence["excerpt"]
+    if not excerpt or evidence["kind"] != Kind.FLOOD:
+        return excerpt
+    return excerpt * max(min(FLOOD_CHARS, evidence["detected_at"] - evidence["onset"]) // len(excerpt), 1)
+
+
 def of_mends(trace: Trace, outcome: str) -> Iterator[Incident]:
     for kind, attempts in trace.mends.items():
         if steps := trace.steps[: max(attempts, 1)]:
@@ -63,5 +75,10 @@ def matching(
     ]
 
 
+def is_short_id(given: str) -> bool:
+    """A client's own ids often begin alike, as `nightly-ev-1` and `nightly-ev-17` do, so none is taken as short."""
+    return _SHORT_ID.fullmatch(given) is not None
+
+
 def _is_named(request_id: str, given: str) -> bool:
-    return request_id.startswith(given) if len(given) == SHORT_ID_CHARS else bool(given) and request_id == given
+    return request_id.startswith(given) if is_short_id(given) else bool(given) and request_id == given
