@@ -9,7 +9,10 @@ backends:
     max_concurrency: null       # requests at once; the rest wait in the queue. null: no cap
     weight: 1                   # its share of the load among replicas that are equally fast
     discover: static            # dns: one backend for each address of the host name, named NAME@ADDRESS
-    admin_key: null             # SGLang's, where stopping a request needs it
+    admin_key: null             # SGLang's, where stopping a request or flushing its cache needs it
+    restart: null               # a command, such as [docker, restart, vllm], run when its canaries keep failing
+    wake: false                 # true: a request with nowhere else to go wakes a sleeping vLLM
+    sleep_after: null           # idle seconds after which a vLLM is put to sleep; implies wake
 
 models:                         # every name that a backend lists is routable without an entry here
   example:                      # a public name
@@ -49,11 +52,12 @@ health:
   canary_interval: 60           # between each replica's canaries. 0: only on suspicion
   copy_test: true               # canaries ask for words to be copied, which finds damage that reads as sentences
   cooldown: 30                  # of a quarantine, times the number in the last hour; 300 at most
+  max_restarts: 3               # for each backend, in an hour; then a person is told. 0: only by hand
   last_replica: guarded         # when all of a model's replicas are quarantined: guarded (serve) | refuse (503)
 
 queue:
   size: 1000                    # waiting requests, for each model; then 429
-  timeout: 600                  # the longest wait; then 503
+  timeout: 600                  # the longest wait, for a slot or for a replica to come back; then 503
 
 limits:
   max_body_mb: 64               # one request; then 413

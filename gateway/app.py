@@ -45,7 +45,9 @@ class Gateway:
         roster = Roster(config, state, telemetry)
         balancer = Balancer(roster, state, telemetry)
         supervisor = Supervisor(roster, balancer.dispatcher, client, state, telemetry)
-        relay = Relay(balancer, Blame(roster, supervisor.monitors, balancer.unanswered), client, telemetry)
+        relay = Relay(
+            balancer, Blame(roster, supervisor.monitors, balancer.unanswered, balancer.salts), client, telemetry
+        )
         self.service = Service(config, roster, balancer, supervisor, relay, state, telemetry, Admission(client.lag))
         self.own_routes = build_app(self.service, self._lifespan)
         self.app = with_endpoints(self.own_routes, self.service)
@@ -75,6 +77,7 @@ class Gateway:
         """Refuse new work, and give what is running `timeouts.shutdown` to end."""
         service = self.service
         service.closing = True
+        service.balancer.close()
         log.info("shutting down", extra=fields(requests=len(service.replies)))
         await self._until_idle(service.config.timeouts.shutdown)
         for reply in service.replies:

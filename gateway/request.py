@@ -13,6 +13,7 @@ from gateway.json import Json, dig, loads, sets, whole_number
 
 CHAT_PATH = "/v1/chat/completions"
 COMPLETIONS_PATH = "/v1/completions"
+EMBEDDINGS_PATH = "/v1/embeddings"
 LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
 """The fields that may hold the token limit. The first that is set wins."""
 MAX_ECHOED_PROMPTS = 1024

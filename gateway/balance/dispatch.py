@@ -44,7 +44,7 @@ class Lease:
 @dataclass(eq=False, slots=True)
 class Waiter:
     offer: Callable[[], Offer]
-    """The replicas that would do at this moment. Raises a Refusal if there are none."""
+    """The replicas that would do at this moment. Raises a Refusal if there are none, and none to wait for."""
     work: Work
     queue: Queue
     model: str
@@ -52,6 +52,8 @@ class Waiter:
     """Whose turn it spends."""
     urgent: bool = False
     background: bool = False
+    awaiting: str | None = None
+    """If it waits for a replica to come back and not for a slot: which, and why."""
     granted: asyncio.Future[Lease] = field(init=False)
 
     def fits(self, load: Load) -> bool:
@@ -87,7 +89,8 @@ class Dispatcher:
             if granted.done() and not granted.cancelled() and not granted.exception():
                 await self.release(granted.result())
             if isinstance(error, TimeoutError):
-                waited = f"No replica of {waiter.model} had a free slot within {waiter.queue.timeout:g} seconds."
+                lacked = f"was back ({waiter.awaiting})" if waiter.awaiting else "had a free slot"
+                waited = f"No replica of {waiter.model} {lacked} within {waiter.queue.timeout:g} seconds."
                 raise Refusal(Cause.NO_BACKEND, waited) from None
             raise
         lease.waited = time.monotonic() - joined
@@ -155,7 +158,7 @@ class Dispatcher:
             waiter.granted.set_exception(error)
 
     async def _try(self, waiter: Waiter) -> Lease | None:
-        model, replicas = waiter.offer()
+        model, replicas, waiter.awaiting = waiter.offer()
         free = {load: replica for replica in replicas if waiter.fits(load := replica.backend.load)}
         while free:
             load = choose(free, waiter.work, time.time())

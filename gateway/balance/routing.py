@@ -1,14 +1,14 @@
 """What a request needs of the fleet, and so which replicas may take its next attempt. No I/O."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gateway.balance.affinity import Mark, Match
 from gateway.config import Config
 from gateway.failure import Cause, Failure, Trait
-from gateway.fleet.backend import BackendState, Replica
+from gateway.fleet.backend import Replica
 from gateway.fleet.catalog import Catalog
 from gateway.request import Request
 from gateway.telemetry import AttemptReport
@@ -18,15 +18,44 @@ class PastAttempt(NamedTuple):
     model: str
     replica: Replica
     step: AttemptReport
+    ended: float = 0
+    salt: str | None = None
 
     @property
     def failure(self) -> Failure | None:
         return self.step.failure
 
+    @property
+    def was_refused(self) -> bool:
+        return self.failure is not None and self.failure.cause is Cause.UNREACHABLE
+
+    @property
+    def met_an_outage(self) -> bool:
+        """Its connection failed, and so did a later probe's. The engine never saw it, so it costs no attempt."""
+        return self.was_refused and self.replica.backend.last_gone > self.ended
+
+    @property
+    def awaits_probe(self) -> bool:
+        """Its engine may be going down, in which case all attempts would be spent within milliseconds."""
+        return (
+            self.failure is not None and may_be_outage(self.failure) and self.replica.backend.last_probed < self.ended
+        )
+
+    @property
+    def was_cured(self) -> bool:
+        standing = self.replica.standing
+        return not standing.quarantined and standing.since > self.ended
+
+
+def may_be_outage(failure: Failure) -> bool:
+    return failure.has(Trait.OUTAGE) or failure.cause is Cause.UNREACHABLE
+
 
 class Offer(NamedTuple):
     model: str
     replicas: Sequence[Replica]
+    awaiting: str | None = None
+    """With no replicas: which are expected back, and why they are away."""
 
 
 @dataclass(slots=True)
@@ -42,6 +71,24 @@ class Routing:
     marks: Sequence[Mark] | None = None
     match: Match | None = None
     began: float = field(default_factory=time.time)
+    spent: str | None = None
+    """Why it may have no further attempt, unless one is given back."""
+    waits: bool = True
+    """Whether it may wait for a replica that is away."""
+    given_back: int = 0
+    """How many of `tried` a cure has given back."""
+
+    @property
+    def counted(self) -> list[PastAttempt]:
+        """The attempts that count toward its limits."""
+        return [each for each in self.tried[self.given_back :] if not each.met_an_outage]
+
+    def take_back_if_cured(self) -> None:
+        """This happens once only, or a prompt that breaks its engine would use up all of the engine's restarts."""
+        if self.tried and not self.given_back and any(each.was_cured for each in self.tried):
+            self.given_back, self.spent = len(self.tried), None
+        elif self.spent and self.tried[-1].met_an_outage:
+            self.spent = None
 
     def offer(self, catalog: Catalog) -> Offer | None:
         """The replicas of the best rank. If all of them are full the request waits, and does not settle for worse."""
@@ -50,20 +97,39 @@ class Routing:
         ):
             return Offer(self.models[0], ready)
         ranked: dict[tuple[int, int, int, bool], list[Replica]] = {}
+        for position, replica, failures in () if self.spent else self._candidates(catalog):
+            if self._could_serve(replica):
+                # A second flood would end the request, so a replica whose canaries are pending comes later.
+                rank = _tier(replica, failures), position, len(failures), replica.suspected
+                ranked.setdefault(rank, []).append(replica)
+        if (best := min(ranked, default=None)) is None:
+            return None
+        unprobed = {each.replica for each in self.tried if each.awaits_probe}
+        return Offer(self.models[best[1]], [replica for replica in ranked[best] if replica not in unprobed])
+
+    def expected(self, catalog: Catalog, since: float) -> list[Replica]:
+        """The replicas that are worth waiting for when there is no offer. `since` is when the wait began."""
+        earliest = since - self.config.queue.timeout
+        return [
+            replica
+            for _, replica, failures in (self._candidates(catalog) if self.waits else ())
+            if replica.backend.is_expected_back(earliest) and self._would_serve(replica, failures)
+        ]
+
+    def _candidates(self, catalog: Catalog) -> Iterator[tuple[int, Replica, list[Failure]]]:
+        """Those that suit the request, whatever their state, each with its model's position and its failures."""
+        counted = self.counted
         for position, model in enumerate(self.models):
             for replica in catalog.replicas(self.config.served_names(model)):
-                failures = [tried.failure for tried in self.tried if tried.replica is replica and tried.failure]
-                if self._could_serve(model, replica, failures):
-                    # A second flood would end the request, so a replica whose canaries are pending comes later.
-                    rank = _tier(replica, failures), position, len(failures), replica.suspected
-                    ranked.setdefault(rank, []).append(replica)
-        best = min(ranked, default=None)
-        return Offer(self.models[best[1]], ranked[best]) if best else None
+                if self._suits(model, replica):
+                    yield (
+                        position,
+                        replica,
+                        [each.failure for each in counted if each.replica is replica and each.failure],
+                    )
 
-    def _could_serve(self, model: str, replica: Replica, failures: Sequence[Failure]) -> bool:
-        if replica.backend.state is not BackendState.HEALTHY or any(failure.has(Trait.MISFIT) for failure in failures):
-            return False
-        if replica.standing.quarantined and self.config.health.last_replica == "refuse":
+    def _suits(self, model: str, replica: Replica) -> bool:
+        if any(each.replica is replica and each.failure and each.failure.has(Trait.MISFIT) for each in self.tried):
             return False
         if self.accepts and not self.accepts(replica):
             return False
@@ -72,6 +138,27 @@ class Routing:
             for tried in self.tried
             if tried.failure and tried.failure.cause is Cause.OVERFLOW
         )
+
+    def _could_serve(self, replica: Replica) -> bool:
+        return not (self._is_away(replica) or self._is_barred(replica))
+
+    def _is_away(self, replica: Replica) -> bool:
+        failed_here = any(each.replica is replica for each in self.tried)
+        return not replica.available or (failed_here and replica.backend.failures > 0)
+
+    def _is_barred(self, replica: Replica) -> bool:
+        standing = replica.standing
+        return standing.quarantined and (standing.never_serves or self.config.health.last_replica == "refuse")
+
+    def _would_serve(self, replica: Replica, failures: Sequence[Failure]) -> bool:
+        """Whether it would take the request once it is back, or cured."""
+        readmission_may_follow = replica.awaits_cure or (replica.standing.quarantined and self._is_away(replica))
+        if not self.spent:
+            return self._is_away(replica) or readmission_may_follow
+        last = self.tried[-1]
+        if last.replica is replica and last.awaits_probe and last.was_refused:
+            return True
+        return readmission_may_follow and not self.given_back and any(each.has(Trait.CANARY) for each in failures)
 
 
 def _tier(replica: Replica, failures: Sequence[Failure]) -> int:

@@ -69,6 +69,16 @@ def _origin(text: str) -> str:
     return text.removesuffix("/")
 
 
+def _command(words: object) -> object:
+    if words is None:
+        return None
+    # YAML reads the 30 of `[docker, restart, -t, 30, vllm]` as a number.
+    text = [str(word) if type(word) is int else word for word in words] if isinstance(words, list) else []
+    if not (text and text[0] and all(isinstance(word, str) and "\0" not in word for word in text)):
+        raise ValueError("must be a list of words, such as [docker, restart, vllm]; quote any that YAML would misread")
+    return text
+
+
 def _not_a_flag(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a number")
@@ -118,6 +128,13 @@ class BackendConfig(Section):
     weight: Positive = 1
     discover: Literal["static", "dns"] = "static"
     admin_key: Annotated[Secret | None, _optional] = None
+    restart: Annotated[list[str] | None, BeforeValidator(_command)] = None
+    wake: bool = False
+    sleep_after: Annotated[Positive | None, _optional] = None
+
+    @property
+    def wakes(self) -> bool:
+        return self.wake or self.sleep_after is not None
 
 
 class Guard(Section):
@@ -182,6 +199,7 @@ class Health(Section):
     canary_interval: Annotated[float, _number, Field(ge=0, allow_inf_nan=False)] = 60
     copy_test: bool = True
     cooldown: Positive = 30
+    max_restarts: CountOrZero = 3
     last_replica: Literal["guarded", "refuse"] = "guarded"
 
 

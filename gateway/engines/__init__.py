@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gateway.engines.base import Card, Engine, Gauges, read_cards
+from gateway.engines.base import Card, Engine, Gauges, Order, read_cards
 from gateway.engines.llama import LlamaCpp, LlamaSwap, Ollama
 from gateway.engines.sglang import SGLang
 from gateway.engines.vllm import VLLM, LlmScaler
@@ -19,4 +19,4 @@ def detect(cards: Sequence[Card]) -> Engine:
     return next((_BY_OWNER[card.owner] for card in cards if card.owner in _BY_OWNER), GENERIC)
 
 
-__all__ = ["ENGINES", "GENERIC", "OLLAMA", "Card", "Engine", "Gauges", "detect", "read_cards"]
+__all__ = ["ENGINES", "GENERIC", "OLLAMA", "Card", "Engine", "Gauges", "Order", "detect", "read_cards"]

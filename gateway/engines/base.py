@@ -46,6 +46,14 @@ class Gauges(NamedTuple):
     cache_use: float = 0
     asleep: bool | None = None
     """None if the page does not say."""
+    weights_discarded: bool = False
+
+
+class Order(NamedTuple):
+    """A POST that tells an engine to do something."""
+
+    path: str
+    body: bytes = b"{}"
 
 
 def read_cards(listing: Any) -> list[Card]:
@@ -116,6 +124,16 @@ class Engine:
     """Whether a request for one of the models that it lists may load that model, and evict another."""
     abort_path: str | None = None
     """Where to say that a request should stop, if closing its connection is not enough."""
+    takes_salt = False
+    """Whether `cache_salt` divides its prefix cache."""
+    flush: Sequence[Order] = ()
+    optional_flush_path: str | None = None
+    """Set if it flushes only in some set-ups, in which this route exists."""
+    sleep: Sequence[Order] = ()
+    """These keep the weights."""
+    wake: Sequence[Order] = ()
+    reload: Sequence[Order] = ()
+    """These wake it from a sleep that discarded the weights."""
     renamed_paths: Mapping[str, str] = {}
     """Where it serves a route of the gateway's, if under another path."""
     splits_tokens_for_stop = False
@@ -185,6 +203,7 @@ class KnownEngine(Engine):
     metrics_path = "/metrics"
     loads_on_demand = False
     completes_raw_text = True
+    takes_salt = True
     completion_limit = 16
     # A chunk may hold many tokens, so only a running count says how many the client has when an attempt fails.
     usage_options: Mapping[str, bool] = {"include_usage": True, "continuous_usage_stats": True}

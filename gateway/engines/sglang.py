@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 
-from gateway.engines.base import Card, Gauges, KnownEngine, Version, samples
+from gateway.engines.base import Card, Gauges, KnownEngine, Order, Version, samples
 from gateway.json import Json
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 
@@ -17,6 +17,7 @@ class SGLang(KnownEngine):
     model_info_path = "/get_model_info"
     # Some builds keep decoding after the connection closes.
     abort_path = "/abort_request"
+    flush = (Order("/flush_cache?timeout=10"),)
     # Its own /classify is another API.
     renamed_paths: Mapping[str, str] = {"/classify": "/v1/classify"}
     every_effort_since = (0, 5, 14)

@@ -2,7 +2,7 @@
 
 import secrets
 
-from gateway.engines.base import Gauges, KnownEngine, Version, samples
+from gateway.engines.base import Gauges, KnownEngine, Order, Version, samples
 from gateway.json import Json
 from gateway.request import Headers, Request
 
@@ -14,6 +14,16 @@ class VLLM(KnownEngine):
     health_paths = ("/health",)
     version_path = "/version"
     sleep_path = "/is_sleeping"
+    # All of these need VLLM_SERVER_DEV_MODE=1.
+    optional_flush_path = "/reset_prefix_cache"
+    flush = (Order("/reset_prefix_cache?reset_running_requests=true"),)
+    sleep = (Order("/sleep?level=1&mode=wait"),)
+    wake = (Order("/wake_up"),)
+    reload = (
+        Order("/wake_up?tags=weights"),
+        Order("/collective_rpc", b'{"method":"reload_weights"}'),
+        Order("/wake_up?tags=kv_cache"),
+    )
     splits_tokens_for_stop = True
     every_effort_since = (0, 21)
 
@@ -41,6 +51,7 @@ class VLLM(KnownEngine):
             waiting=sum(samples(page, "vllm:num_requests_waiting")),
             cache_use=max(cache_use, default=0),
             asleep=0 in awake if awake else None,
+            weights_discarded=1 in samples(page, "vllm:engine_sleep_state", 'sleep_state="discard_all"'),
         )
 
 

@@ -1,5 +1,6 @@
 """What this gateway knows of one engine server, and of each model that it serves. No I/O."""
 
+import math
 import re
 import time
 from collections.abc import Iterable, Sequence
@@ -10,16 +11,20 @@ from gateway.engines import Card, Engine, detect
 from gateway.fleet.conduct import Conduct
 from gateway.fleet.load import Load
 from gateway.fleet.standing import Standing
-from gateway.request import Route
+from gateway.fleet.treatment import DOING, Cure, Treatment
+from gateway.json import Json
+from gateway.request import EMBEDDINGS_PATH, Route
 from gateway.telemetry import Change, Place
 from gateway.telemetry.activity import Activity
 from gateway.upstream import Server, Target
 
 FAILURES_UNTIL_DOWN = 3
 NOT_ANSWERING = "not answering"
+_BEING_VETTED = "getting its canaries before clients return"
 
 # Model cards do not say what a model is for.
 _POOLING_NAME = re.compile(r"embed|rerank|whisper", re.IGNORECASE)
+_NO_EMBEDDER_NAME = re.compile(r"rerank|whisper", re.IGNORECASE)
 
 
 class BackendState(StrEnum):
@@ -54,6 +59,85 @@ class Backend:
         self.last_missed = 0.0
         """When one last failed."""
         self.probe_failure = ""
+        self.last_probed = 0.0
+        """When the latest probe that has ended was begun."""
+        self.last_reached = 0.0
+        self.last_gone = 0.0
+        """When a probe last could not connect."""
+        self.reached_by_peers = False
+        """It is down from here, yet other gateways reach it."""
+        self.last_used = 0.0
+        """When a client last had it, or wanted it woken."""
+        self.treatment = Treatment()
+        self.cure: Cure | None = None
+        """The one in progress, on whichever gateway."""
+        self.curable = False
+        """Failed canaries would lead to a cure."""
+        self.flushes = False
+        self.weights_discarded = False
+        self.salted: set[int] = set()
+        """The conversations that a new cache salt has helped since the last flush."""
+        self._last_cured = self.since
+
+    @property
+    def clients(self) -> int:
+        return self.load.in_flight - self.canaries_running
+
+    @property
+    def is_up(self) -> bool:
+        return self.state is BackendState.HEALTHY and not self.failures
+
+    @property
+    def may_be_reading(self) -> bool:
+        """Another request's long prompt could explain a canary's wait."""
+        return bool(self.clients or self.load.outside)
+
+    @property
+    def may_be_woken(self) -> bool:
+        return self.state is BackendState.ASLEEP and self.config.wakes and bool(self.server.engine.wake)
+
+    @property
+    def convicted(self) -> list[Standing]:
+        """Those of its replicas that canaries keep out. An adapter's fault is no reason to disturb its base model."""
+        return [each.standing for each in self.replicas.values() if each.standing.failed and not each.card.parent]
+
+    @property
+    def gave_up(self) -> str | None:
+        """Why a person is needed, if restarts have stopped at their limit."""
+        treatment = self.treatment
+        if not any(standing.since <= treatment.gave_up for standing in self.convicted):
+            return None
+        count = len(treatment.recent_restarts(treatment.gave_up))
+        return f"its canaries still fail after {count} restart{'s' * (count != 1)} in an hour, which is the limit"
+
+    def cure_status(self, now: float) -> Json:
+        unvetted = max((replica.unvetted for replica in self.replicas.values()), default=0) if self.is_up else 0
+        doing = DOING[self.cure] if self.cure else _BEING_VETTED if unvetted else None
+        return {
+            "restartable": self.config.restart is not None,
+            "doing": doing,
+            "since": self.treatment.began if self.cure else unvetted or None,
+            "gave_up": self.gave_up,
+            "restarts": len(self.treatment.recent_restarts(now)),
+        }
+
+    def follow(self, treatment: Treatment, now: float) -> bool:
+        """Take the shared record of its cures. True if one has ended since the last."""
+        self.treatment, self.cure = treatment, treatment.doing(now)
+        if self.cure or treatment.ends <= self._last_cured:
+            return False
+        self._last_cured = self.cache_lost = treatment.ends
+        self.salted.clear()
+        return True
+
+    def is_expected_back(self, earliest: float) -> bool:
+        """For one that does not serve now. Unless it has served or had a cure since `earliest`, it is given up on."""
+        if self.reached_by_peers:
+            return False
+        if self.reach is BackendState.ASLEEP and not self.drained_since:
+            return self.may_be_woken
+        away_since = min(self.drained_since or math.inf, math.inf if self.reach is BackendState.HEALTHY else self.since)
+        return away_since > earliest or (self.treatment.ends > earliest and not self.drained_since)
 
     @property
     def missed_probe(self) -> str | None:
@@ -78,7 +162,7 @@ class Backend:
     @property
     def excused_if_slow(self) -> bool:
         """A busy engine answers probes late."""
-        return self.load.in_flight > self.canaries_running and not self.timed_out
+        return self.clients > 0 and not self.timed_out
 
     def is_reached_by(self, config: BackendConfig) -> bool:
         own = self.config
@@ -104,7 +188,7 @@ class Backend:
         return engine_before is not self.server.engine or before != _outline(cards)
 
     def probe_passed(self, asleep: bool, now: float) -> Change | None:
-        self.failures, self.timed_out = 0, False
+        self.failures, self.timed_out, self.last_reached = 0, False, now
         was, reach = self.reach, BackendState.ASLEEP if asleep else BackendState.HEALTHY
         if reach is was:
             return None
@@ -138,12 +222,18 @@ class Replica:
         self.conduct = Conduct()
         self.activity = Activity()
         self.suspected = False
+        self.unvetted = 0.0
+        """When it returned, woke or was cured, until its canaries have ended. It gets no client meanwhile."""
+        self.depth_wanted = 0
+        """The prompt tokens of the deep canary that is due."""
+        self.no_deep_until = 0.0
         self.last_checked = time.time()
         """When it last had canaries."""
         self.copied: Sequence[str] | None = None
         """The words of a copy test that it has passed."""
         self.generates: bool | None = False if _POOLING_NAME.search(card.name) else None
         """Whether it writes text, once that is known."""
+        self.embeds: bool | None = False if _NO_EMBEDDER_NAME.search(card.name) else None
 
     @property
     def key(self) -> str:
@@ -151,7 +241,35 @@ class Replica:
 
     @property
     def in_rotation(self) -> bool:
-        return self.backend.state is BackendState.HEALTHY and not self.standing.quarantined
+        return self.available and not self.standing.quarantined
+
+    @property
+    def available(self) -> bool:
+        """Whether it could take a client now, if only as a last resort."""
+        return self.backend.state is BackendState.HEALTHY and not (self.backend.cure or self.unvetted)
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether there is more than routine to call for its canaries."""
+        return bool(self.suspected or self.unvetted or self.depth_wanted or self.standing.quarantined)
+
+    @property
+    def awaits_cure(self) -> bool:
+        """Whether canaries have failed, or may be about to, and a cure would follow."""
+        accused = self.suspected or self.depth_wanted or self.standing.failed
+        return self.backend.curable and bool(accused) and not self.card.parent
+
+    @property
+    def absence(self) -> str:
+        """Why it does not serve, in words that follow "is"."""
+        backend = self.backend
+        if backend.cure:
+            return DOING[backend.cure]
+        if not backend.is_up:
+            return NOT_ANSWERING if backend.state is BackendState.HEALTHY else backend.state.value
+        if self.unvetted:
+            return _BEING_VETTED
+        return "quarantined" if self.standing.quarantined else "under suspicion"
 
     @property
     def target(self) -> Target:
@@ -163,8 +281,13 @@ class Replica:
 
     @property
     def takes_canaries(self) -> bool:
-        """Not if it writes no text, or is known not to be loaded: loading it might evict a model that is in use."""
-        return self.generates is not False and self.card.loaded is not False
+        """Not if it neither writes nor embeds, or is not loaded: loading it might evict a model that is in use."""
+        return (self.generates is not False or self.embeds is not False) and self.card.loaded is not False
+
+    @property
+    def takes_routine_canaries(self) -> bool:
+        """An adapter runs on its base model's weights, and loading one for a canary would evict another."""
+        return self.takes_canaries and not self.card.parent and not self._loads_on_demand
 
     @property
     def may_be_checked(self) -> bool:
@@ -181,18 +304,19 @@ class Replica:
             self.generates = True
         elif route.pooling:
             self.generates = self.generates or False
+            self.embeds = route.path == EMBEDDINGS_PATH or self.embeds
 
     def canary_due(self, interval: float) -> float | None:
         """When it should next have canaries, if ever. For one that takes none, when its quarantine ends."""
+        if self.unvetted:
+            return 0
         if self.standing.quarantined:
             return self.standing.until
         if not self.takes_canaries:
             return None
-        if self.suspected:
+        if self.suspected or self.depth_wanted:
             return 0
-        # An adapter runs on its base model's weights, and loading one for a canary would evict another.
-        routine = interval and not self.card.parent and not self._loads_on_demand
-        return self.last_checked + interval if routine else None
+        return self.last_checked + interval if interval and self.takes_routine_canaries else None
 
 
 def _outline(cards: Iterable[Card]) -> dict[str, tuple[int | None, bool | None]]:

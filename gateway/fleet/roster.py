@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from gateway.config import Config
-from gateway.fleet.backend import Backend, Replica
+from gateway.fleet.backend import Backend, BackendState, Replica
 from gateway.fleet.catalog import Catalog
 from gateway.fleet.standing import Standing
+from gateway.fleet.treatment import Treatment
 from gateway.state import State
 from gateway.telemetry import AttemptReport, Change, Grounds, Telemetry
 
@@ -47,7 +48,23 @@ class Roster:
     def reach_changed(self, backend: Backend, change: Change | None) -> None:
         if change:
             self._telemetry.changed(change, backend.place, backend.reason)
-            self._refresh()
+            if change in (Change.RETURNED, Change.AWAKE):
+                self.vet(backend)
+            self.refresh()
+
+    def judges(self, replica: Replica) -> bool:
+        """Quarantine changes what clients get, which an operator who is only observing has not asked for."""
+        return self.config.settings(self.catalog.public_name(replica)).guard.mode == "enforce"
+
+    def vet(self, backend: Backend) -> None:
+        """It may be another process now, so its replicas get canaries before any client. Refresh afterwards."""
+        for replica in backend.replicas.values():
+            if replica.standing.quarantined or (replica.takes_routine_canaries and self.judges(replica)):
+                replica.unvetted = time.time()
+
+    def set_treatment(self, backend: Backend, treatment: Treatment) -> None:
+        self._state.put(f"cures:{backend.name}", asdict(treatment), RECORD_SECONDS)
+        self._adopt_records()
 
     def set_draining(self, backend: Backend, draining: bool) -> None:
         if draining != bool(backend.drained_since):
@@ -72,27 +89,33 @@ class Roster:
         self._adopt_records()
 
     def _forget(self, backend: Backend) -> None:
-        for key in (f"drain:{backend.name}", *(f"standing:{replica.key}" for replica in backend.replicas.values())):
+        standings = [f"standing:{replica.key}" for replica in backend.replicas.values()]
+        for key in (f"drain:{backend.name}", f"cures:{backend.name}", *standings):
             if self._state.get(key):
                 self._state.put(key, None, FORGETTING_SECONDS)
 
     def _adopt_records(self) -> None:
-        """Drains and quarantines live in the state, whichever gateway decided them."""
+        """Drains, cures and quarantines live in the state, whichever gateway decided them."""
         for backend in self.backends.values():
             drained_since = self._state.get(f"drain:{backend.name}")
             if backend.drained_since and not drained_since:
                 backend.load.begin_trial(time.time())
+                self.vet(backend)
             backend.drained_since = drained_since
+            treatment = Treatment(**self._state.get(f"cures:{backend.name}") or {})
+            if backend.follow(treatment, time.time()) and backend.reach is not BackendState.ASLEEP:
+                self.vet(backend)
             for replica in backend.replicas.values():
                 standing = Standing(**self._state.get(f"standing:{replica.key}") or {})
                 if standing.quarantined != replica.standing.quarantined:
                     replica.conduct.clear()
-                    replica.suspected = False
+                    replica.suspected, replica.depth_wanted = False, 0
                     backend.load.begin_trial(time.time())
                 replica.standing = standing
-        self._refresh()
+        self.refresh()
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
+        """Call it when anything has changed that bears on who may serve."""
         self.catalog = Catalog(self.backends.values(), self.config)
         for listener in self.listeners:
             listener()

@@ -16,9 +16,17 @@ class Result(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
+class CanaryKind(StrEnum):
+    CHAT = "chat"
+    COPY = "copy"
+    TOOL = "tool"
+    DEEP = "deep"
+    EMBEDDING = "embedding"
+
+
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """Gateways share it, so its times are from the wall clock. Older ones refuse a record with any other field."""
+    """Gateways share it, so its times are from the wall clock."""
 
     quarantined: bool = False
     reason: str = ""
@@ -26,12 +34,25 @@ class Standing:
     until: float = 0
     """When the cooldown ends, and canaries may readmit it."""
     recent: Sequence[float] = ()
+    """When each of its latest cooldowns began."""
+    failed: Sequence[str] = ()
+    """The kinds of canary that it has failed in this quarantine. It must pass each to be readmitted."""
+    depth: int = 0
+    """The prompt tokens of the deep canary that it failed."""
+
+    @property
+    def never_serves(self) -> bool:
+        """The guard cannot see what the copy test finds, so it could not protect a client from this replica."""
+        return CanaryKind.COPY in self.failed
 
     def quarantine(self, reason: str, now: float, cooldown: float) -> "Standing":
         """Quarantined, or kept there for a further and longer cooldown."""
         recent = [*(start for start in self.recent[-99:] if now - start < RECENT_SECONDS), now]
-        since = self.since if self.quarantined else now
-        return Standing(True, reason, since, now + min(cooldown * len(recent), MAX_COOLDOWN), recent)
+        since, until = self.since if self.quarantined else now, now + min(cooldown * len(recent), MAX_COOLDOWN)
+        return replace(self, quarantined=True, reason=reason, since=since, until=until, recent=recent)
+
+    def failing(self, kind: CanaryKind, depth: int) -> "Standing":
+        return replace(self, failed=sorted({*self.failed, kind.value}), depth=depth or self.depth)
 
     def readmitted(self, reason: str, now: float) -> "Standing":
         return Standing(False, reason, now, 0, self.recent)

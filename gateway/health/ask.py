@@ -8,7 +8,7 @@ from gateway.answer.events import CONTENT, REASONING, text_of
 from gateway.config import Settings
 from gateway.failure import Cause, Refusal
 from gateway.json import Json
-from gateway.request import Caller, Request, Route
+from gateway.request import EMBEDDINGS_PATH, Caller, Request, Route
 from gateway.telemetry import AttemptReport, Place
 from gateway.upstream.attempt import Attempt
 from gateway.upstream.client import Client
@@ -26,7 +26,8 @@ class CanaryOutput:
     """By `time.monotonic`."""
     text: str
     reasoning: str
-    """These two hold what came, even if the attempt failed."""
+    calls: list[str]
+    """The names of the tools that it called. These three hold what came, even if the attempt failed."""
 
 
 async def ask(
@@ -43,12 +44,15 @@ async def ask(
     """One attempt, streamed from the engine. If `guarded`, it is judged as a short answer. Nothing is in doubt."""
     settings = replace(settings, model=settings.model.model_copy(update={"upstream_streaming": "always"}))
     caller = Caller(mode="enforce" if guarded else "disabled", headers=[(b"x-request-id", request_id.encode())])
-    request = Request(Route(path, guarded=True), {"model": target.card.name} | body, settings, caller)
+    route = Route(path, guarded=path != EMBEDDINGS_PATH, pooling=path == EMBEDDINGS_PATH)
+    request = Request(route, {"model": target.card.name} | body, settings, caller)
     attempt = Attempt(Answer(Encoder(request)), target, target.card.name, Approach(canary=True), record=True)
     transfer = Transfer(client, attempt, _discard, _reserve)
     await transfer.run()
     deltas = attempt.recorded or ()
-    return CanaryOutput(transfer.report(place), transfer.started, text_of(deltas, CONTENT), text_of(deltas, REASONING))
+    text, reasoning = text_of(deltas, CONTENT), text_of(deltas, REASONING)
+    calls = [delta.opens.name for delta in deltas if delta.opens]
+    return CanaryOutput(transfer.report(place), transfer.started, text, reasoning, calls)
 
 
 def _reserve(size: int) -> None:

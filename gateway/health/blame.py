@@ -6,25 +6,32 @@ from functools import partial
 
 from gateway.balance.conversations import Unanswered, conversation_of
 from gateway.balance.dispatch import Lease
-from gateway.balance.routing import PastAttempt, Routing
+from gateway.balance.routing import PastAttempt, Routing, may_be_outage
+from gateway.balance.salts import Salts
 from gateway.failure import Cause, Failure, Trait
 from gateway.fleet.backend import Backend, Replica
 from gateway.fleet.conduct import Fault, RequestOutcome
 from gateway.fleet.roster import Roster
+from gateway.health.cures import SALTED_CONVERSATIONS
 from gateway.health.monitor import Monitor
-from gateway.health.ordinary import is_ordinary, may_fetch
+from gateway.health.ordinary import grammar_explains, is_ordinary, may_fetch
 from gateway.request import Request
 from gateway.telemetry import AttemptReport, Grounds
+from gateway.text import CHARS_PER_TOKEN
 
 
 class Blame:
-    def __init__(self, roster: Roster, monitors: Mapping[Backend, Monitor], unanswered: Unanswered) -> None:
+    def __init__(
+        self, roster: Roster, monitors: Mapping[Backend, Monitor], unanswered: Unanswered, salts: Salts
+    ) -> None:
+        self._salts = salts
         self._unanswered = unanswered
         self._roster = roster
         self._monitors = monitors
 
     def attempt_ended(self, request: Request, lease: Lease, step: AttemptReport, enforced: bool) -> None:
         replica, backend = lease.replica, lease.replica.backend
+        backend.last_used = time.time()
         replica.activity.add(time.time(), step.trip is not None)
         if step.failure is None:
             backend.failures, backend.timed_out = 0, False
@@ -34,6 +41,21 @@ class Blame:
             backend.load.failed()
             self._investigate(replica, step.failure, enforced)
 
+    def found_no_answer(self, routing: Routing) -> None:
+        """Nobody else could answer it, so a replica that it found flooding gets a deep canary."""
+        request = routing.request
+        if not (request.enforced and is_ordinary(request)):
+            return
+        for each in routing.counted:
+            replica, step = each.replica, each.step
+            garbage = each.failure is not None and each.failure.cause in (Cause.FLOOD, Cause.SALAD)
+            if not garbage or grammar_explains(request, step) or time.time() < replica.no_deep_until:
+                continue
+            if replica.takes_canaries and not replica.standing.quarantined:
+                prompt = step.prompt_tokens or sum(map(len, request.texts)) // CHARS_PER_TOKEN
+                replica.depth_wanted = max(replica.depth_wanted, (prompt + step.tokens) // request.choices, 1)
+                self._roster.refresh()
+
     def request_ended(self, routing: Routing) -> None:
         request, tried = routing.request, routing.tried
         failed = [each.replica.backend for each in tried if _let_down(each.failure)]
@@ -42,11 +64,19 @@ class Blame:
         answered = bool(tried) and tried[-1].failure is None
         if failed or answered:
             self._unanswered.turn_ended(request, () if answered else {backend.name for backend in failed})
+        if self._salts.request_ended(routing) and is_ordinary(request):
+            self._salt_helped(tried[-1].replica.backend, request)
         if request.mode == "enforce" and not request.observe_only and is_ordinary(request):
             # Its first attempt speaks for each replica.
             for each in {each.replica: each for each in reversed(_telling(tried))}.values():
-                if not each.replica.standing.quarantined and each.replica.backend.last_missed < routing.began:
+                same_engine = each.replica.backend.last_missed < routing.began and not each.was_cured
+                if same_engine and not each.replica.standing.quarantined and not grammar_explains(request, each.step):
                     self._record(each, routing)
+
+    def _salt_helped(self, backend: Backend, request: Request) -> None:
+        if len(backend.salted) < SALTED_CONVERSATIONS:
+            backend.salted.add(conversation_of(request))
+        self._roster.refresh()
 
     def _investigate(self, replica: Replica, failure: Failure, enforced: bool) -> None:
         backend = replica.backend
@@ -56,10 +86,10 @@ class Blame:
             backend.timed_out = True
         elif failure.cause is Cause.UNREACHABLE:
             self._roster.reach_changed(backend, backend.unreachable(failure.message, time.time()))
-        elif failure.cause in (Cause.MISCONFIGURED, Cause.LOST, Cause.BAD_RESPONSE):
-            monitor.probe_due.set()
         elif failure.cause is Cause.NULL_VECTOR:
             replica.generates = replica.generates or False
+        if failure.cause is Cause.MISCONFIGURED or may_be_outage(failure):
+            monitor.probe_due.set()
         doubted_again = failure.cause is Cause.DOUBT and backend.load.failures_running > 1
         if enforced and (failure.has(Trait.CANARY) or doubted_again):
             replica.suspected = True

@@ -1,59 +1,44 @@
-"""Runs one backend's canaries, one at a time, and acts on what they show."""
+"""Says when one backend's canaries are due, runs them one at a time, and acts on what they show."""
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from typing import NamedTuple
 
 from gateway.background import wait_and_clear
-from gateway.balance.dispatch import Dispatcher, Waiter
-from gateway.balance.pick import Work
-from gateway.balance.routing import Offer
-from gateway.failure import Cause, Refusal
-from gateway.fleet.backend import Backend, BackendState, Replica
+from gateway.failure import Refusal
+from gateway.fleet.backend import Backend, Replica
 from gateway.fleet.roster import Roster
-from gateway.fleet.standing import Result
-from gateway.health import copy_test
-from gateway.health.canary import TOKENS, Canary, CanarySender, examine
+from gateway.fleet.standing import CanaryKind, Result, Standing
+from gateway.health.examination import Examination, Finding
 from gateway.state import State
-from gateway.telemetry import Grounds, Telemetry
-from gateway.upstream import Client
+from gateway.telemetry import Grounds
 
 TURN_SECONDS = 0.25
 """How often to ask for the turn while another gateway has it."""
-CANARY_LANE = ""
-"""In place of a model's name, so that a waiting canary is not counted as a client."""
-COPIED_SECONDS = 24 * 3600
-"""How long a passed copy test binds the model's other replicas. The name may be given to another model."""
+
+
+class Verdict(NamedTuple):
+    result: Result
+    reason: str
 
 
 class CanaryRunner:
     def __init__(
-        self,
-        backend: Backend,
-        roster: Roster,
-        dispatcher: Dispatcher,
-        client: Client,
-        state: State,
-        telemetry: Telemetry,
+        self, backend: Backend, roster: Roster, state: State, examination: Callable[[Replica, bool], Examination]
     ) -> None:
         self.due = asyncio.Event()
         """Set when a canary may have become due."""
         self._backend = backend
         self._roster = roster
-        self._dispatcher = dispatcher
-        self._client = client
         self._state = state
-        self._telemetry = telemetry
+        self._examination = examination
 
     def next_canary(self, replica: Replica) -> float | None:
-        config = self._roster.config
-        if self._backend.state is not BackendState.HEALTHY or not self._roster.holds(self._backend):
+        if not self._backend.is_up or self._backend.cure or not self._roster.holds(self._backend):
             return None
-        # Quarantine changes what clients get, which an operator who is only observing has not asked for.
-        enforcing = config.settings(self._roster.catalog.public_name(replica)).guard.mode == "enforce"
-        return replica.canary_due(config.health.canary_interval if enforcing else 0)
+        return replica.canary_due(self._roster.config.health.canary_interval if self._roster.judges(replica) else 0)
 
     async def run_next(self) -> None:
         timed = [
@@ -67,14 +52,14 @@ class CanaryRunner:
         else:
             await self.examine(self._backend.replicas[name], on_demand=False)
 
-    async def examine(self, replica: Replica, *, on_demand: bool) -> tuple[Result, str]:
+    async def examine(self, replica: Replica, *, on_demand: bool) -> Verdict:
         while not (turn := await self._state.take(f"canary:{self._backend.name}", 1)):  # noqa: ASYNC110
             await asyncio.sleep(TURN_SECONDS)
         try:
             await self._state.sync()
             if on_demand or await self._still_due(replica):
-                return await self._examine(replica)
-            return Result.INCONCLUSIVE, "was examined by another gateway"
+                return await self._examine(replica, routine=not (on_demand or replica.in_doubt))
+            return Verdict(Result.INCONCLUSIVE, "was examined by another gateway")
         finally:
             await self._state.release(turn)
 
@@ -83,80 +68,58 @@ class CanaryRunner:
         due = self.next_canary(replica)
         if due is None or due > time.time():
             return False
-        if replica.suspected or replica.standing.quarantined:
+        if replica.in_doubt:
             return True
         replica.last_checked = time.time()
         return await self._state.mark(f"routine:{replica.key}", "", 0.9 * self._roster.config.health.canary_interval)
 
-    async def _examine(self, replica: Replica) -> tuple[Result, str]:
-        standing, cause = replica.standing, None
-        verdict, reason = Result.INCONCLUSIVE, "could not be given a canary"
+    async def _examine(self, replica: Replica, routine: bool) -> Verdict:
+        backend, standing, began, finding = self._backend, replica.standing, time.time(), None
+        was_suspected = replica.suspected
         if replica.takes_canaries:
             with suppress(Refusal):
-                verdict, last = await examine(standing, partial(self._canary, replica))
-                reason, cause = last.summary, last.attempt
-                if last.refused:
-                    replica.generates = replica.generates or False
-            replica.suspected = False
+                finding = await self._examination(replica, routine).run()
+        if backend.cure or replica.unvetted > began:
+            return Verdict(Result.INCONCLUSIVE, "was being mended, or went away, during its canaries")
         now = replica.last_checked = time.time()
-        if verdict is Result.FAILED:
-            reason = f"{'a canary' if standing.quarantined else 'two canaries'} failed: it {reason}"
-        elif verdict is Result.PASSED:
+        verdict = _verdict(finding, standing)
+        judged = self._judged(replica, standing, finding, verdict, now)
+        # A suspicion that arose during routine canaries may be of a fault that began after them.
+        replica.suspected, replica.unvetted = replica.suspected and not was_suspected, 0
+        if finding and finding.unproven and verdict.result is Result.PASSED:
+            doubt = f"it {finding.unproven.summary} in the copy test, which no replica of the model has passed"
+            verdict = Verdict(Result.INCONCLUSIVE, doubt)
+        if verdict.result is Result.PASSED:
             replica.activity.last_passed = now
-            reason = "two canaries were sound" if standing.quarantined else "a canary was sound"
-        judged = standing.judged(verdict, reason, now, self._roster.config.health.cooldown)
-        if standing.quarantined and not replica.takes_canaries:
-            judged = standing.readmitted("it takes no canaries, so it is on trial", now)
         if replica.standing == standing:  # or else strikes have put it out meanwhile
-            evidence = (Grounds.CANARY, cause) if judged.quarantined else (None, None)
+            evidence = (Grounds.CANARY, finding.last.attempt) if finding and judged.quarantined else (None, None)
             self._roster.set_standing(replica, judged, *evidence)
-            await self._state.sync()
-        return verdict, reason
+        self._roster.refresh()
+        await self._state.sync()
+        return verdict
 
-    async def _canary(self, replica: Replica, decisive: bool) -> Canary:
-        backend, config, model = self._backend, self._roster.config, self._roster.catalog.public_name(replica)
+    def _judged(
+        self, replica: Replica, standing: Standing, finding: Finding | None, verdict: Verdict, now: float
+    ) -> Standing:
+        if standing.quarantined and not replica.takes_canaries:
+            return standing.readmitted("it takes no canaries, so it is on trial", now)
+        judged = standing.judged(*verdict, now, self._roster.config.health.cooldown)
+        if finding and verdict.result is Result.FAILED:
+            return judged.failing(finding.last.kind, finding.last.depth)
+        only_repeats = finding and verdict.result is Result.INCONCLUSIVE and finding.last.attempt.trip
+        if only_repeats and replica.unvetted and list(standing.failed) == [CanaryKind.CHAT]:
+            return standing.readmitted("it is back, and its canaries only repeat themselves, so it is on trial", now)
+        return judged
 
-        def offer() -> Offer:
-            if backend.reach is not BackendState.HEALTHY:
-                raise Refusal(Cause.NO_BACKEND, backend.reason)
-            return Offer(model, [replica])
 
-        lease = await self._dispatcher.lease(Waiter(offer, Work(0, TOKENS), config.queue, CANARY_LANE, urgent=True))
-        settings = config.settings(model)
-        timeouts = settings.timeouts
-        patience = timeouts.first_token if lease.others else min(timeouts.stall, timeouts.first_token)
-        sender = CanarySender(self._client, replica.target, replica.place(model), settings, patience)
-        backend.canaries_running += 1
-        try:
-            canary = await self._copy_test(replica, model, sender, decisive) if config.health.copy_test else None
-            # A replica may copy well and still fail in its template or its parsers.
-            if canary is None or canary.result is Result.PASSED:
-                canary = await sender.chat()
-        finally:
-            backend.canaries_running -= 1
-            await self._dispatcher.release(lease)
-        self._telemetry.metrics.canaries.add(backend.name, canary.result)
-        if canary.result is Result.FAILED:
-            self._telemetry.canary_failed(canary.attempt)
-        elif canary.result is Result.PASSED and (pace := canary.attempt.token_seconds):
-            # This is how a replica that was once slow, and so gets no traffic, is found to be fast again.
-            backend.load.measure_pace(pace, lease.others)
-        return canary
-
-    async def _copy_test(self, replica: Replica, model: str, sender: CanarySender, decisive: bool) -> Canary | None:
-        """None if it says nothing of this replica. A miss may be chance, unless the words were copied before."""
-        server, key = self._backend.server, f"copied:{model}"
-        if server.lacks(ability := f"the copy test for {replica.card.name}"):
-            return None
-        proven: Sequence[str] | None = replica.copied
-        if server.engine.completes_raw_text:
-            proven = proven or self._state.get(key)
-        words = proven if proven and decisive else copy_test.random_words()
-        canary = await sender.copy(words)
-        if canary.result is Result.PASSED:
-            replica.copied, replica.generates = words, True
-            if self._state.get(key) is None:
-                self._state.put(key, list(words), COPIED_SECONDS)
-        elif canary.refused:
-            server.note_lack(ability)
-        return canary if (proven or replica.copied) and not canary.refused else None
+def _verdict(finding: Finding | None, standing: Standing) -> Verdict:
+    if finding is None:
+        return Verdict(Result.INCONCLUSIVE, "could not be given a canary")
+    result, last, _ = finding
+    if result is Result.PASSED:
+        return Verdict(result, "two canaries were sound" if standing.quarantined else "a canary was sound")
+    if result is Result.INCONCLUSIVE:
+        return Verdict(result, f"its canaries were inconclusive: it {last.summary}")
+    if last.depth:
+        return Verdict(result, f"two canaries with {last.depth:,} tokens of prompt failed: it {last.summary}")
+    return Verdict(result, f"{'a canary' if standing.quarantined else 'two canaries'} failed: it {last.summary}")

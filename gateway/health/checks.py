@@ -1,17 +1,20 @@
 """An operator's check of a backend: a probe and canaries now, and a report in time whatever they meet."""
 
 import asyncio
+import time
 from dataclasses import dataclass, field
 
 from gateway.background import Background
 from gateway.fleet import Backend
 from gateway.fleet.backend import BackendState
 from gateway.fleet.standing import Result
+from gateway.fleet.treatment import DOING
 from gateway.health.supervisor import Supervisor
 from gateway.json import Json
 
 SHARE_OF_THE_TIME = 0.9
 """The rest is for the report to arrive."""
+_NO_CANARIES = "it answers its probes, but none of its models takes canaries"
 
 
 @dataclass(slots=True)
@@ -40,11 +43,12 @@ class Checks:
         seconds = SHARE_OF_THE_TIME * min(timeouts.stall, timeouts.first_token)
         try:
             await asyncio.wait_for(check.finished.wait(), seconds)
-            trouble = _trouble(backend) if check.probed else "the gateway could not check it; see the log"
+            result, reason = _finished(backend, check)
         except TimeoutError:
-            trouble = f"it did not answer {'its canaries' if check.probed else 'its probe'} within {seconds:g} seconds"
-        passed = trouble is None and all(replica["result"] is Result.PASSED for replica in check.replicas)
-        summary = {"backend": backend.name, "ok": passed, "state": backend.state, "reason": trouble}
+            result, reason = _overdue(backend, check, seconds)
+        # A backend that takes no canaries can show nothing more, and a script may be waiting for `ok` to resume it.
+        ok = result is Result.PASSED or reason == _NO_CANARIES
+        summary = {"backend": backend.name, "ok": ok, "result": result, "state": backend.state, "reason": reason}
         return summary | {"replicas": list(check.replicas)}
 
     async def _check(self, backend: Backend, check: _Check) -> None:
@@ -52,10 +56,10 @@ class Checks:
             monitor = self._supervisor.monitors[backend]
             await monitor.probe_now()
             check.probed = True
-            writers = [each for each in backend.replicas.values() if each.may_be_checked]
-            for replica in () if _trouble(backend) else writers:
+            examinable = [each for each in backend.replicas.values() if each.may_be_checked]
+            for replica in () if _trouble(backend) else examinable:
                 result, reason = await monitor.canaries.examine(replica, on_demand=True)
-                if replica.generates is not False:  # a canary is how an embedding model is first told apart
+                if replica.takes_canaries:  # a canary is how a model that takes none is first told apart
                     verdict = {"result": result, "reason": reason, "quarantined": replica.standing.quarantined}
                     check.replicas.append({"served_as": replica.card.name} | verdict)
         finally:
@@ -63,6 +67,32 @@ class Checks:
             check.finished.set()
 
 
-def _trouble(backend: Backend) -> str | None:
+def _finished(backend: Backend, check: _Check) -> tuple[Result, str | None]:
+    if not check.probed:
+        return Result.INCONCLUSIVE, "the gateway could not check it; see the log"
+    if trouble := _trouble(backend):
+        return trouble
+    if not check.replicas:
+        return Result.INCONCLUSIVE, _NO_CANARIES
+    results = {replica["result"] for replica in check.replicas}
+    return next(result for result in (Result.FAILED, Result.INCONCLUSIVE, Result.PASSED) if result in results), None
+
+
+def _overdue(backend: Backend, check: _Check, seconds: float) -> tuple[Result, str]:
+    if any(replica["result"] is Result.FAILED for replica in check.replicas):
+        return Result.FAILED, f"a model failed its canaries, and the others took more than {seconds:g} seconds"
+    if backend.may_be_reading or (check.probed and not backend.load.in_flight):
+        return Result.INCONCLUSIVE, f"it is busy, and had no time for its canaries within {seconds:g} seconds"
+    if time.monotonic() - backend.server.last_output < seconds / 2:
+        return Result.INCONCLUSIVE, f"it is still writing its canaries after {seconds:g} seconds"
+    unanswered = "its canaries" if check.probed else "its probe"
+    return Result.FAILED, f"it did not answer {unanswered} within {seconds:g} seconds"
+
+
+def _trouble(backend: Backend) -> tuple[Result, str] | None:
     probe = backend.probed
-    return None if probe["state"] == BackendState.HEALTHY else f"it {probe['reason']}"
+    if backend.cure:
+        return Result.INCONCLUSIVE, f"it is {DOING[backend.cure]}"
+    if probe["state"] == BackendState.HEALTHY:
+        return None
+    return Result.INCONCLUSIVE if backend.reach is BackendState.ASLEEP else Result.FAILED, f"it {probe['reason']}"

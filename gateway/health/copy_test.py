@@ -13,7 +13,7 @@ PASS_MARK = 5
 """Of `WORDS`. Damage leaves almost none in order, while a sound, quantised model may slip and then go on."""
 
 # Each is one token in most vocabularies.
-_COMMON = """
+COMMON_WORDS = """
 air apple baby bag ball bank bed bird boat book box bread bridge car cat chair child city cloud coat corn cup desk dog
 door dream egg eye face farm field fire fish floor flower food forest friend game garden glass gold grass hand hat
 heart hill horse house ice iron island key king lake leaf letter light map market milk money moon music night oil
@@ -23,7 +23,7 @@ street sugar sun table tea town train tree wall water wheel wind window winter w
 
 
 def random_words() -> list[str]:
-    return random.sample(_COMMON, WORDS)
+    return random.sample(COMMON_WORDS, WORDS)
 
 
 def prompt(words: Sequence[str], nonce: str) -> str:

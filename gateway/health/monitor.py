@@ -3,39 +3,61 @@
 import asyncio
 import time
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from gateway.background import Background, wait_and_clear
+from gateway.balance.dispatch import Dispatcher
 from gateway.engines import Gauges
 from gateway.failure import Cause, Failure
 from gateway.fleet.backend import Backend, BackendState
 from gateway.fleet.roster import Roster
+from gateway.health import peers
 from gateway.health.canary_runner import CanaryRunner
+from gateway.health.mender import Mender
 from gateway.health.probe import Probe, Probed
+from gateway.state import State
 
 REPROBE_SECONDS = 1
-"""The longest wait for the next probe while a backend's state is in doubt."""
+"""The longest wait for the next probe while a backend's state is in doubt, or requests may be waiting for it."""
 
 
 class Monitor:
     def __init__(
-        self, backend: Backend, roster: Roster, probe: Probe, canaries: CanaryRunner, tasks: Background
+        self,
+        backend: Backend,
+        roster: Roster,
+        dispatcher: Dispatcher,
+        state: State,
+        probe: Probe,
+        canaries: CanaryRunner,
+        mender: Mender,
+        tasks: Background,
     ) -> None:
         self.backend = backend
         self.canaries = canaries
+        self.mender = mender
         self.probed = asyncio.Event()
         self.probe_due = asyncio.Event()
         """Set to probe now."""
         self._roster = roster
+        self._dispatcher = dispatcher
+        self._state = state
         self._probe = probe
         self._after_probe: dict[Hashable, Callable[[], None]] = {}
         self._tasks = [
             tasks.keep_running(f"the probe of {backend.name}", self._watch),
             tasks.keep_running(f"the canary of {backend.name}", canaries.run_next),
+            tasks.keep_running(f"the cure of {backend.name}", partial(mender.run_next, self.probe_now)),
         ]
 
     def stop(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+    def review(self) -> None:
+        """Something has changed that may make a canary or a cure due."""
+        self.canaries.due.set()
+        self.mender.review()
 
     def after_next_probe(self, key: Hashable, action: Callable[[], None]) -> None:
         """Probe now, and then act. A later action takes the place of one with the same key."""
@@ -44,6 +66,7 @@ class Monitor:
 
     async def probe_now(self) -> None:
         backend, began = self.backend, time.monotonic()
+        asked_at = time.time()
         actions, self._after_probe = self._after_probe, {}
         found = await self._probe.run(self._roster.config.timeouts.connect)
         timed_out = isinstance(found, Failure) and found.cause is Cause.STALL
@@ -53,15 +76,24 @@ class Monitor:
             self._answered(found)
         else:
             self._missed(found)
+        backend.last_probed = max(backend.last_probed, asked_at)
         self.probed.set()
         for action in actions.values():
             action()
+        backend.reached_by_peers = backend.reach is BackendState.DOWN and await self._peers_reached(before=asked_at)
+        self.review()
+        self._dispatcher.wake()
+
+    async def _peers_reached(self, before: float) -> bool:
+        """Whether the fault is in this gateway's own path to it, so that a client would do better to ask another."""
+        lately = max(self.backend.since, before - 3 * self._roster.config.health.interval)
+        return lately < (await peers.seen(self._state, self.backend)).reached < before
 
     async def _watch(self) -> None:
         backend = self.backend
         await self.probe_now()
         interval = self._roster.config.health.interval
-        in_doubt = backend.failures and backend.reach is not BackendState.DOWN
+        in_doubt = backend.failures and (backend.reach is not BackendState.DOWN or self._dispatcher.queue)
         await wait_and_clear(self.probe_due, min(interval, REPROBE_SECONDS) if in_doubt else interval)
 
     def _answered(self, probed: Probed) -> None:
@@ -70,7 +102,16 @@ class Monitor:
         if backend.list_models(probed.cards, probed.engine, probed.generates) and self._roster.holds(backend):
             self._roster.models_changed()
         backend.load.read_gauges(probed.gauges)
+        backend.weights_discarded = probed.gauges.weights_discarded
+        backend.flushes = backend.flushes if probed.flushes is None else probed.flushes
+        if backend.load.outside and self._state.mode == "local":  # with Redis, it may be another gateway's canary
+            backend.last_used = backend.last_used if probed.asleep else time.time()
+        # A restart can be over before the backend counts as down.
+        restarted = backend.reach is BackendState.HEALTHY and backend.last_gone > backend.last_reached
         self._roster.reach_changed(backend, backend.probe_passed(probed.asleep, time.time()))
+        if restarted:
+            self._roster.vet(backend)
+            self._roster.refresh()
 
     def _missed(self, failure: Failure) -> None:
         backend = self.backend
@@ -78,4 +119,6 @@ class Monitor:
         backend.probe_failure = failure.message
         if failure.cause is Cause.OVERLOADED or (failure.cause is Cause.STALL and backend.excused_if_slow):
             return
+        if failure.cause is Cause.UNREACHABLE:
+            backend.last_gone = time.time()
         self._roster.reach_changed(backend, backend.unreachable(failure.message, time.time()))

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from gateway.guard import Kind
 from gateway.request import Request
+from gateway.telemetry import AttemptReport
 
 _USUAL_RANGES = {
     "temperature": (0, 1.25),
@@ -16,12 +18,11 @@ _USUAL_RANGES = {
     "seed": (-(2**63), 2**63 - 1),
     "top_logprobs": (0, 20),
 }
-# `response_format` and `tool_choice` are here for the values that ask for no grammar.
 _HARMLESS = frozenset(
     {"model", "messages", "prompt", "stream", "stream_options", "max_tokens", "max_completion_tokens", "stop"}
     | {"tools", "tool_choice", "parallel_tool_calls", "functions", "response_format", "logprobs", "lora_path"}
     | {"reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs", "verbosity"}
-    | {"include_reasoning", "separate_reasoning", "stream_reasoning"}
+    | {"include_reasoning", "separate_reasoning", "stream_reasoning", "thinking_token_budget"}
     | {"user", "metadata", "store", "service_tier", "safety_identifier", "request_id", "rid", "priority"}
     | {"prompt_cache_key", "prompt_cache_retention", "cache_salt", "cache_control", "cache_prompt"}
 )
@@ -32,7 +33,13 @@ _ON_BY_DEFAULT = frozenset({"add_generation_prompt", "skip_special_tokens", "spa
 def is_ordinary(request: Request) -> bool:
     if not request.route.guarded:
         return request.route.pooling
-    return not request.grammar_bound and all(_is_harmless(name, value) for name, value in request.body.items())
+    return all(_is_harmless(name, value) for name, value in request.body.items())
+
+
+def grammar_explains(request: Request, step: AttemptReport) -> bool:
+    """A grammar can force a sound model into blanks or a loop, or break the engine. It never causes a flood of "!"."""
+    bangs = step.trip is not None and step.trip.kind is Kind.FLOOD and set(step.trip.excerpt) == {"!"}
+    return step.failure is not None and request.grammar_bound and not bangs
 
 
 def may_fetch(request: Request) -> bool:

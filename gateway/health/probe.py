@@ -29,6 +29,8 @@ class Probed:
     engine: Engine
     generates: bool | None
     """Whether its models write text, if it was asked and said."""
+    flushes: bool | None = None
+    """Whether its prefix cache can be flushed, if it was asked."""
 
 
 class Probe:
@@ -54,6 +56,7 @@ class Probe:
         version = await self._version(engine) if fresh or backend.version is None else backend.version
         other_models = backend.replicas.keys() != {card.name for card in cards}
         generates = await self._generates(engine) if fresh or other_models else None
+        flushes = await self._flushes(engine) if fresh else None
         cards = engine.mark_loaded(cards, await self._document(engine.loaded_path))
         page = await self._optional(engine.metrics_path)
         gauges = engine.gauges((page or b"").decode(errors="replace"))
@@ -62,7 +65,7 @@ class Probe:
             said = dig(await self._document(engine.sleep_path), "is_sleeping")
             # Failing to read the gauges is no sign that a sleeping engine has woken.
             asleep = bool(said) if said is not None else page is None and backend.reach is BackendState.ASLEEP
-        return Probed(cards, gauges, asleep, version, engine, generates)
+        return Probed(cards, gauges, asleep, version, engine, generates, flushes)
 
     async def _cards(self) -> list[Card]:
         status, body = await self._get("/v1/models")
@@ -88,6 +91,13 @@ class Probe:
                 return await self._statuses((CHAT_PATH, COMPLETIONS_PATH)) != [404, 404]
         said = dig(await self._document(engine.model_info_path), "is_generation")
         return said if isinstance(said, bool) else None
+
+    async def _flushes(self, engine: Engine) -> bool:
+        if engine.optional_flush_path is None:
+            return bool(engine.flush)
+        with suppress(Refusal):
+            return await self._statuses([engine.optional_flush_path]) == [405]
+        return False
 
     async def _statuses(self, paths: Sequence[str]) -> list[int]:
         return [(await self._get(path))[0] for path in paths]

@@ -8,10 +8,12 @@ from statistics import median_low
 from gateway.background import Background
 from gateway.balance.dispatch import Dispatcher
 from gateway.config import Config
-from gateway.fleet.backend import Backend
+from gateway.fleet.backend import Backend, Replica
 from gateway.fleet.discovery import Discovery, Wanted
 from gateway.fleet.roster import Roster
 from gateway.health.canary_runner import CanaryRunner
+from gateway.health.examination import Examination
+from gateway.health.mender import Mender
 from gateway.health.monitor import Monitor
 from gateway.health.probe import Probe
 from gateway.state import State
@@ -61,7 +63,7 @@ class Supervisor:
 
     def _changed(self) -> None:
         for monitor in self.monitors.values():
-            monitor.canaries.due.set()
+            monitor.review()
 
     async def _follow_dns(self) -> None:
         await self.discovery.look_up(self.roster.config)
@@ -97,6 +99,12 @@ class Supervisor:
         return backend
 
     def _monitor(self, backend: Backend) -> Monitor:
-        canaries = CanaryRunner(backend, self.roster, self.dispatcher, self._client, self._state, self._telemetry)
-        self.monitors[backend] = Monitor(backend, self.roster, Probe(self._client, backend), canaries, self.tasks)
+        roster, state = self.roster, self._state
+        canaries = CanaryRunner(backend, roster, state, self._examination)
+        mender = Mender(backend, roster, self._client, state, self._telemetry)
+        probe = Probe(self._client, backend)
+        self.monitors[backend] = Monitor(backend, roster, self.dispatcher, state, probe, canaries, mender, self.tasks)
         return self.monitors[backend]
+
+    def _examination(self, replica: Replica, routine: bool) -> Examination:
+        return Examination(replica, self.roster, self.dispatcher, self._client, self._state, self._telemetry, routine)

@@ -37,6 +37,8 @@ class Progress(NamedTuple):
     """The replicas that could take the next attempt."""
     exhausted: bool = False
     """The client has all the tokens that it allowed."""
+    waits: bool = False
+    """There is no candidate yet, but a replica is expected back, or a cure may give the attempts back."""
 
 
 def approach_for(replica: Replica, tried: Sequence[PastAttempt], retry: Retry, headers: Headers) -> Approach:
@@ -60,6 +62,15 @@ def is_worth_retrying(progress: Progress) -> bool:
 
 def reason_to_stop(progress: Progress) -> str | None:
     """Why there can be no further attempt, as a sentence for the client. None if there may be one."""
+    if progress.candidates or (progress.waits and not isinstance(progress.resume, Impossible)):
+        return None
+    continues = isinstance(progress.resume, Continue)
+    nobody = "No replica can continue the answer." if continues else "No other replica is available."
+    return limit_reached(progress) or nobody
+
+
+def limit_reached(progress: Progress) -> str | None:
+    """Why the request may have no further attempt, whichever replicas there are."""
     tried, retry, resume, endless = progress.tried, progress.retry, progress.resume, _endless(progress.tried)
     if isinstance(resume, Impossible):
         return f"The answer cannot be continued: {resume.why}."
@@ -71,16 +82,14 @@ def reason_to_stop(progress: Progress) -> str | None:
         return "The request was given up, since it repeats itself even with other sampling."
     if _spent(tried) >= retry.max_attempts:
         return "No attempts are left."
-    if not progress.candidates:
-        continues = isinstance(resume, Continue)
-        return "No replica can continue the answer." if continues else "No other replica is available."
     return None
 
 
 def pause(progress: Progress) -> float:
     """Only a replica that has just turned the request away is given a moment."""
     unwilling = {each.replica for each in progress.tried if each.failure and each.failure.has(Trait.UNWILLING)}
-    return BACKOFF_SECONDS * len(progress.tried) if unwilling.issuperset(progress.candidates) else 0
+    all_unwilling = progress.candidates and unwilling.issuperset(progress.candidates)
+    return BACKOFF_SECONDS * len(progress.tried) if all_unwilling else 0
 
 
 def _spent(tried: Sequence[PastAttempt]) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
@@ -92,9 +93,9 @@ class _Attempts:
         try:
             progress: Progress = await retrying(self._step)
         except Refusal as refusal:
-            if not self._routing.tried:
+            if not (self._routing.counted or self._doubtful or self._answer.transcript.shown):
                 raise
-            return refusal.failure.message
+            return self._routing.spent or refusal.failure.message
         return (policy.is_worth_retrying(progress) and policy.reason_to_stop(progress)) or ""
 
     async def _step(self) -> Progress:
@@ -113,8 +114,13 @@ class _Attempts:
             routing.accepts = _can_continue
         if transcript.shown:
             routing.models = [lease.model]
-        offer = routing.offer(balancer.roster.catalog)
-        return Progress(routing.tried, retry, resume, offer.replicas if offer else (), transcript.exhausted)
+        progress = Progress(routing.counted or routing.tried, retry, resume, exhausted=transcript.exhausted)
+        routing.spent = policy.limit_reached(progress)
+        routing.waits = self._doubtful is None  # A doubtful answer now is better than a wait.
+        if offer := routing.offer(balancer.roster.catalog):
+            return progress._replace(candidates=offer.replicas, waits=not offer.replicas)
+        self._relay.blame.found_no_answer(routing)
+        return progress._replace(waits=bool(routing.expected(balancer.roster.catalog, time.time())))
 
     async def _attempt(self, lease: Lease) -> None:
         relay, request, trace, routing = self._relay, self._request, self._trace, self._routing
@@ -125,7 +131,8 @@ class _Attempts:
             relay.telemetry.calls_repeated(trace, place, times)
         captures = routing.config.incidents.capture_dir is not None
         headers = relay.telemetry.attempt_began(trace, place, request.caller.headers)
-        approach = policy.approach_for(replica, routing.tried, request.settings.retry, headers)
+        salt = relay.balancer.salts.for_attempt(routing, replica)
+        approach = replace(policy.approach_for(replica, routing.counted, request.settings.retry, headers), salt=salt)
         attempt = Attempt(self._answer, replica.target, lease.model, approach, record=captures)
         transfer = Transfer(relay.client, attempt, self._emit, self._reserve)
         trace.backend = replica.backend.name
@@ -139,7 +146,7 @@ class _Attempts:
             if attempt.failure and joined:
                 attempt.failure = policy.as_continuation(attempt.failure)
             step = transfer.report(place, method)
-            routing.tried.append(PastAttempt(lease.model, replica, step))
+            routing.tried.append(PastAttempt(lease.model, replica, step, time.time(), salt))
             relay.telemetry.attempt_ended(trace, step, _evidence(attempt))
             relay.blame.attempt_ended(request, lease, step, request.enforced)
 

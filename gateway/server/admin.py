@@ -75,4 +75,12 @@ def admin_routes(service: Service) -> APIRouter:
     async def check(name: str) -> Json:
         return await checks.run(named(name))
 
+    @router.post("/backends/{name:path}/restart", status_code=202)
+    async def restart(name: str) -> Json:
+        backend = named(name)
+        if backend.config.restart is None:
+            raise Refusal(Cause.INVALID_REQUEST, f"Backend {name} has no `restart` command in the config file.")
+        service.supervisor.monitors[backend].mender.order_restart()
+        return {"backend": name, "cure": "restart"}
+
     return router

@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from gateway.fleet.backend import Backend, BackendState, Replica
 from gateway.fleet.roster import Roster
+from gateway.health import peers
 from gateway.json import Json
 from gateway.server.proof import evidence_for
 from gateway.server.service import Service
@@ -54,6 +55,7 @@ def own_view(service: Service) -> Json:
         "in_flight": {name: backend.load.in_flight for name, backend in backends.items() if backend.load.in_flight},
         "waiting": {model: depth for model, depth in service.balancer.dispatcher.queue.depth.items() if model},
         "unreachable": [name for name, backend in backends.items() if backend.reach is BackendState.DOWN],
+        "backends": {name: peers.own_view(backend) for name, backend in backends.items()},
         "endings": telemetry.endings.summaries(now),
         "replicas": {
             replica.key: telemetry.trips.summary(name, served_as, now) | {"passed": replica.activity.last_passed}
@@ -138,6 +140,7 @@ def _backend(service: Service, backend: Backend, views: Sequence[Json], now: flo
         "probe": probe,
         "since": backend.drained_since or backend.since,
         "in_flight": sum(view["in_flight"].get(backend.name, 0) for view in views),
+        "cure": backend.cure_status(now),
         "max_concurrency": load.cap,
         "weight": load.weight,
         "tokens_per_second": load.token_seconds and round(1 / load.token_seconds, 1),

@@ -35,6 +35,7 @@ from gateway.simulator.faults import (
 )
 from gateway.simulator.record import Record
 from gateway.simulator.settings import Flavor
+from gateway.simulator.switch import restart_command
 from gateway.simulator.tokens import Token, calls, count_tokens, says, thinks
 
 __all__ = [
@@ -66,6 +67,7 @@ __all__ = [
     "calls",
     "count_tokens",
     "is_copy_test",
+    "restart_command",
     "right_answer",
     "says",
     "thinks",

@@ -12,7 +12,19 @@ import orjson
 from aiohttp import web
 
 from gateway.simulator.apis import APIS, Api
-from gateway.simulator.faults import Fault, FaultQueue, Flood, HttpError, Json, NullVectors, StubbornLoop, TokenFault
+from gateway.simulator.controls import control_for
+from gateway.simulator.faults import (
+    Fault,
+    FaultQueue,
+    Flood,
+    HttpError,
+    Json,
+    NullVectors,
+    Salad,
+    StubbornLoop,
+    TokenFault,
+    Until,
+)
 from gateway.simulator.generation import Generation
 from gateway.simulator.probes import answer_probe
 from gateway.simulator.record import Record
@@ -42,6 +54,7 @@ class SimulatedEngine(Settings):
         self.requests: deque[Record] = deque(maxlen=_RECORDS_KEPT)
         self.probes: deque[Record] = deque(maxlen=_RECORDS_KEPT)
         self.aborts: list[str] = []
+        self.flushes = self.restarts = 0
         self.peak_running = 0
         self.fault_for: Callable[[Json], Fault | None] | None = None
         self.on_request: Callable[[Record], None] = lambda record: None
@@ -64,12 +77,15 @@ class SimulatedEngine(Settings):
     def connections(self) -> int:
         return len(self._transports())
 
-    def fail(self, fault: Fault, times: int | None = 1, when: Callable[[Json], bool] | None = None) -> None:
+    def fail(
+        self, fault: Fault, times: int | None = 1, when: Callable[[Json], bool] | None = None, until: Until = "healed"
+    ) -> None:
         """Queues a fault for the next `times` generation requests (None: all) whose body satisfies `when`.
 
         An `HttpError` also strikes embeddings and the other routes that generate nothing.
+        `until` names the mildest cure that clears it.
         """
-        self._faults.add(fault, times, when)
+        self._faults.add(fault, times, when, until)
 
     def heal(self) -> None:
         """Clears the queued faults."""
@@ -99,6 +115,19 @@ class SimulatedEngine(Settings):
                 generation.task.cancel()
             await asyncio.sleep(0)
         self._scheduler.forget_prefixes()
+
+    def flush(self) -> None:
+        self.flushes += 1
+        self._scheduler.forget_prefixes()
+        self._faults.clear("flushed")
+
+    async def restart(self, loading_seconds: float = 0) -> None:
+        await self.stop()
+        self.restarts += 1
+        self._faults.clear("flushed", "restarted")
+        self.asleep = self.weights_discarded = self.hung = False
+        await asyncio.sleep(loading_seconds)
+        await self.start()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -132,7 +161,7 @@ class SimulatedEngine(Settings):
         return json_response({"detail": "Not Found"}, 404) if response is None else response
 
     def _authorized(self, record: Record) -> bool:
-        if self.admin_key and record.path == "/abort_request":
+        if self.admin_key and record.path in ("/abort_request", "/flush_cache"):
             return record.headers.get("authorization") == f"Bearer {self.admin_key}"
         if self.flavor == "vllm":
             needs_key = record.path.startswith("/v1")
@@ -144,10 +173,13 @@ class SimulatedEngine(Settings):
         path = record.path
         if path in self.missing_routes:
             return None
-        if request.method == "GET" and path in _POST_ROUTES:
+        control = control_for(path, self)
+        if request.method == "GET" and (path in _POST_ROUTES or control):
             return json_response({"detail": "Method Not Allowed"}, 405)
         if request.method == "GET":
             return answer_probe(path, self, self._scheduler)
+        if control:
+            return await control(self, record)
         if path == "/abort_request" and self.flavor == "sglang":
             return self._abort(record.body)
         if path == "/v1/load_lora_adapter":
@@ -192,6 +224,8 @@ class SimulatedEngine(Settings):
         return await generation.respond()
 
     def _choose_fault(self, body: Json) -> Fault | None:
+        if self.weights_discarded:
+            return Salad()
         if body.get("logit_bias"):
             return Flood()
         fault = self._faults.take(body, HttpError, TokenFault) or (self.fault_for(body) if self.fault_for else None)

@@ -12,6 +12,7 @@ from gateway.simulator.tokens import Channel, Token, split_tokens
 from gateway.simulator.vocabulary import WORDS
 
 Json = dict[str, Any]
+Until = Literal["flushed", "restarted", "healed"]
 
 _INNER_WORD = re.compile(r" [a-z]+")
 _SALAD_SCRAPS = ("的", "ировать", "_ptr", "ğı", "});", "에서", "�", "Ġ", "ација", "ください", "0x", "ال", "ness", "\\")
@@ -212,18 +213,21 @@ class _Order:
     fault: Fault
     times: int | None
     when: Callable[[Json], bool] | None
+    until: Until
 
 
 class FaultQueue:
     def __init__(self) -> None:
         self._orders: list[_Order] = []
 
-    def add(self, fault: Fault, times: int | None, when: Callable[[Json], bool] | None) -> None:
+    def add(
+        self, fault: Fault, times: int | None, when: Callable[[Json], bool] | None, until: Until = "healed"
+    ) -> None:
         if times is None or times > 0:
-            self._orders.append(_Order(fault, times, when))
+            self._orders.append(_Order(fault, times, when, until))
 
-    def clear(self) -> None:
-        self._orders.clear()
+    def clear(self, *only: Until) -> None:
+        self._orders = [order for order in self._orders if only and order.until not in only]
 
     def take(self, body: Json, *kinds: type[Fault]) -> Fault | None:
         """The oldest fault of one of these kinds that applies to the request."""

@@ -77,7 +77,12 @@ def _gauges(settings: Settings, scheduler: Scheduler, rank: int) -> dict[str, di
             "token_usage": dict.fromkeys(reporters, cache_use),
         }
     labels = f'engine="{rank}",{model}'
-    sleep = {"awake": not settings.asleep, "weights_offloaded": settings.asleep, "discard_all": False}
+    discarded = settings.asleep and settings.weights_discarded
+    sleep = {
+        "awake": not settings.asleep,
+        "weights_offloaded": settings.asleep and not discarded,
+        "discard_all": discarded,
+    }
     return {
         "num_requests_running": {labels: running},
         "num_requests_waiting": {labels: waiting},

@@ -41,6 +41,8 @@ class Settings:
     adapters: Sequence[str] = ()
     ignores_disconnect: bool = False  # decodes on until /abort_request, as some SGLang builds do
     asleep: bool = False  # probes answer; generation waits
+    weights_discarded: bool = False  # as by a sleep at level 2: once awake it writes salad, until they are reloaded
+    dev_mode: bool = False  # gives vLLM its routes to flush, sleep and wake
     hung: bool = False  # everything waits
     health_status: int = 200
 

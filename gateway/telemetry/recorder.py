@@ -41,13 +41,25 @@ class Change(StrEnum):
     RESUMED = "resumed"
     QUARANTINED = "quarantined"
     READMITTED = "readmitted"
+    FLUSHED = "flushed"
+    RESTARTED = "restarted"
+    GAVE_UP = "gave_up"
+    CURE_FAILED = "cure_failed"
     FAILING = "failing"
     SUSPECT = "suspect"
     CLEARED = "cleared"
     """It is no longer failing, silent or suspect."""
 
 
-_BAD_NEWS = (Change.DOWN, Change.QUARANTINED, Change.FAILING, Change.SUSPECT)
+_BAD_NEWS = (
+    Change.DOWN,
+    Change.QUARANTINED,
+    Change.FAILING,
+    Change.SUSPECT,
+    Change.RESTARTED,
+    Change.GAVE_UP,
+    Change.CURE_FAILED,
+)
 # These say nothing against a replica. Listing them would let any client push real evidence off the list.
 _UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED, Cause.OVERFLOW)
 
@@ -156,11 +168,12 @@ class Telemetry:
         reason: str,
         grounds: Grounds | None = None,
         cause: AttemptReport | None = None,
+        **details: object,
     ) -> None:
-        """A quarantine has its `grounds`, and the attempt that was its `cause`."""
+        """A quarantine has its `grounds`, and the attempt that was its `cause`. Only the incident gets `details`."""
         evidence = cause and incidents.of_step(cause, None, self.config.incidents.excerpts)
         excerpt = evidence["excerpt"] if evidence else None
-        incident = self._file(incidents.incident(change.value, place, reason, excerpt=excerpt))
+        incident = self._file(incidents.incident(change.value, place, reason, excerpt=excerpt, **details))
         if change in (Change.QUARANTINED, Change.READMITTED):
             # A record, since a quarantine outlasts the list of incidents.
             self._state.put(_evidence_key(place), evidence, EVIDENCE_SECONDS)

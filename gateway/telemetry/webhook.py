@@ -29,7 +29,7 @@ EVENTS = {
     "gave_up": "cure",
 }
 """Each with its topic. News on one topic never takes the place of news on another."""
-_TOLD_BY_ONE_GATEWAY = ("suspect", "failing", "restarted")
+_TOLD_BY_ONE_GATEWAY = ("suspect", "failing", "restarted", "gave_up")
 """Two of these running are two events, and not one that two gateways saw."""
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,7 @@
 """How an attempt's request goes up: on which route, streamed or not, and with what in its body. No I/O."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 
 from gateway.answer.join import extended
 from gateway.answer.transcript import Afresh, Continue
@@ -8,6 +9,9 @@ from gateway.json import Json, whole_number
 from gateway.request import COMPLETIONS_PATH, JSON_GRAMMARS, LIMIT_KEYS, Headers, Request
 from gateway.upstream.mends import mended
 from gateway.upstream.server import Target
+
+MAX_SALT_CHARS = 128
+"""vLLM refuses a longer one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +24,8 @@ class Approach:
     hold_everything: bool = False
     """Show nothing until the end: if this attempt fails, the client gets the earlier, doubtful answer."""
     canary: bool = False
+    salt: str | None = None
+    """A cache salt of the gateway's own."""
     headers: Headers | None = None
     """In place of the caller's, where the attempt has a trace context of its own."""
 
@@ -53,12 +59,20 @@ def plan(request: Request, target: Target, start: Afresh | Continue, approach: A
         body = body | _reduced_limits(body, limit, start.tokens)
     if approach.resamples:
         body = body | dict(request.settings.retry.sampling_after_loop or engine.mild_penalty)
+    if approach.salt:
+        body = body | {"cache_salt": _with_own(approach.salt, body.get("cache_salt"))}
     policy = request.settings.model.upstream_streaming
     streamed = request.streamed or (
         route.guarded and (policy == "always" or (policy == "auto" and engine.streams_alike(request, version)))
     )
     body = engine.prepare(body, path, target.card, version, streamed)
     return Plan(path, body, engine.headers(approach.headers or request.caller.headers, body, version), streamed, limit)
+
+
+def _with_own(salt: str, clients: object) -> str:
+    """The client's salt stays part of it, or caches that the client meant to keep apart could merge."""
+    joined = f"{clients or ''}{salt}"
+    return joined if len(joined) <= MAX_SALT_CHARS else sha256(joined.encode(errors="replace")).hexdigest()
 
 
 def _reduced_limits(body: Json, limit: int | None, spent: int) -> Json:
