@@ -73,7 +73,7 @@ class Dispatcher:
             self._woken.set()
 
     async def lease(self, waiter: Waiter) -> Lease:
-        if not self.queue and (lease := await self._try(waiter)):
+        if not self.queue and (lease := await self._try(waiter, set())):
             return lease
         granted = waiter.granted = asyncio.Future[Lease]()
         self.queue.join(waiter)
@@ -108,26 +108,27 @@ class Dispatcher:
         """Serve all who can go now, and then wait for a change."""
         newcomers, self._newcomers = self._newcomers, []
         blocked: set[Waiter] = set()
-        while await self._serve_next(blocked):
+        reserved: set[Replica] = set()
+        while await self._serve_next(blocked, reserved):
             pass
         self._turn_away(newcomers)
         await wait_and_clear(self._woken, None)
 
-    async def _serve_next(self, blocked: set[Waiter]) -> bool:
+    async def _serve_next(self, blocked: set[Waiter], reserved: set[Replica]) -> bool:
         """False if all who are left must go on waiting."""
         for waiter in self.queue.heads():
-            if waiter not in blocked and await self._serve(waiter):
+            if waiter not in blocked and await self._serve(waiter, reserved):
                 return True
             blocked.add(waiter)
         return False
 
-    async def _serve(self, waiter: Waiter) -> bool:
+    async def _serve(self, waiter: Waiter, reserved: set[Replica]) -> bool:
         """False if it must go on waiting."""
         if waiter.granted.done():  # its client has left, and its task has yet to notice
             self.queue.leave(waiter)
             return True
         try:
-            lease = await self._try(waiter)
+            lease = await self._try(waiter, reserved)
         except Exception as error:  # it belongs to the request, and must not end the queue for everyone
             self._refuse(waiter, error)
             return True
@@ -157,9 +158,10 @@ class Dispatcher:
         if not waiter.granted.done():
             waiter.granted.set_exception(error)
 
-    async def _try(self, waiter: Waiter) -> Lease | None:
-        model, replicas, waiter.awaiting = waiter.offer()
-        free = {load: replica for replica in replicas if waiter.fits(load := replica.backend.load)}
+    async def _try(self, waiter: Waiter, reserved: set[Replica]) -> Lease | None:
+        model, replicas, waiter.awaiting, after_probe = waiter.offer()
+        reserved.update(replica for replica in after_probe if replica.backend.load.cap)
+        free = {load: each for each in replicas if waiter.fits(load := each.backend.load) and each not in reserved}
         while free:
             load = choose(free, waiter.work, time.time())
             load.take_turn(free)

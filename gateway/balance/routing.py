@@ -56,6 +56,8 @@ class Offer(NamedTuple):
     replicas: Sequence[Replica]
     awaiting: str | None = None
     """With no replicas: which are expected back, and why they are away."""
+    after_probe: Sequence[Replica] = ()
+    """Those that will do if their next probe passes. No later request takes their slots meanwhile."""
 
 
 @dataclass(slots=True)
@@ -105,7 +107,8 @@ class Routing:
         if (best := min(ranked, default=None)) is None:
             return None
         unprobed = {each.replica for each in self.tried if each.awaits_probe}
-        return Offer(self.models[best[1]], [replica for replica in ranked[best] if replica not in unprobed])
+        ready = [replica for replica in ranked[best] if replica not in unprobed]
+        return Offer(self.models[best[1]], ready, after_probe=() if ready else ranked[best])
 
     def expected(self, catalog: Catalog, since: float) -> list[Replica]:
         """The replicas that are worth waiting for when there is no offer. `since` is when the wait began."""

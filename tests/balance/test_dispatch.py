@@ -196,10 +196,12 @@ async def test_waiting_requests_take_new_slots_at_once_and_are_refused_when_no_r
     assert (await waiting).status == 200
 
     await rig.reload(backends={"a": ONE_SLOT})
-    waiting = await enqueue(rig, "drained")
-    await rig.send("POST", "/admin/backends/a/drain")
+    waiting = await enqueue(rig, "too late")
+    rig.a.asleep = True
+    await rig.reload(backends={"a": ONE_SLOT}, health={"interval": 0.02})
     got = await waiting
-    assert (got.status, got.error["code"], "draining" in got.error["message"]) == (503, "no_healthy_backend", True)
+    assert (got.status, got.error["code"], "asleep" in got.error["message"]) == (503, "no_healthy_backend", True)
+    rig.a.asleep = False
     release.set()
     assert (await first).status == 200
 

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.simulator import HttpError, SimulatedEngine
-from tests.harness import clients_requests
+from tests.harness import clients_requests, until
 
 
 @pytest.mark.parametrize("flavor", ["vllm", "sglang"])
@@ -38,4 +38,5 @@ async def test_fallbacks_answer_in_order_and_under_their_own_name_when_the_model
     await rig.c.stop()
     assert await answered_by() == "third"
     await rig.send("POST", "/admin/backends/a/resume")
+    await until(lambda: rig.backend("a").replicas["sim"].in_rotation)
     assert await answered_by() == "sim"

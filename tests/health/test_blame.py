@@ -5,7 +5,6 @@ import itertools
 
 import pytest
 
-from gateway.health import canary, copy_test
 from gateway.simulator import (
     Drop,
     Finish,
@@ -21,17 +20,10 @@ from gateway.simulator import (
     Stall,
     right_answer,
 )
-from tests.harness import PATHS, clients_requests, is_canary, request_body, until
+from tests.harness import PATHS, clients_requests, request_body, until
+from tests.health.kit import canaries, from_a_client
 
 OFTEN = {"canary_interval": 0.05, "cooldown": 0.05}
-
-
-def canaries(engine):
-    return [record for record in engine.requests if is_canary(record)]
-
-
-def from_a_client(body):
-    return body.get("max_tokens") not in (canary.TOKENS, copy_test.TOKENS)
 
 
 async def ask_many(rig, count, **fields):
@@ -108,19 +100,20 @@ async def test_a_canary_that_waits_behind_requests_which_are_answered_has_not_fa
     assert await rig.metric("canaries_total", result="failed") == 0
 
 
-async def test_an_embedding_model_is_left_alone(start):
+async def test_an_embedding_models_canary_is_an_embedding(start):
     sglang = SimulatedEngine("sglang", ["e5"], embedding_only=True)
     vllm = SimulatedEngine("vllm", ["e5"], embedding_only=True, missing_routes=PATHS.values())
     rig = await start(sglang, SimulatedEngine(models=["text-embedding"]), "vllm", vllm, health=OFTEN)
-    await until(lambda: len(canaries(rig.c)) >= 5)
-    assert (len(rig.a.requests), len(rig.b.requests), len(rig.d.requests)) == (0, 0, 0)
+    await until(lambda: min(len(canaries(engine)) for engine in (rig.a, rig.b, rig.d)) >= 2)
+    assert {record.path for engine in (rig.a, rig.b, rig.d) for record in canaries(engine)} == {"/v1/embeddings"}
     assert await rig.metric("replica_quarantined") == 0
 
 
-async def test_a_model_that_turns_out_to_only_embed_is_not_asked_again(start):
+async def test_a_model_that_turns_out_to_only_embed_is_not_asked_to_write_again(start):
     rig = await start(SimulatedEngine(models=["e5"], embedding_only=True), "vllm", health=OFTEN)
     await until(lambda: len(canaries(rig.b)) >= 10)
-    assert (len(rig.a.requests), await rig.metric("replica_quarantined")) == (3, 0)
+    asked_to_write = [record for record in canaries(rig.a) if record.path != "/v1/embeddings"]
+    assert (len(asked_to_write), await rig.metric("replica_quarantined")) == (3, 0)
 
 
 async def test_a_backend_gets_one_canary_at_a_time_and_its_other_models_stay_in(start):
@@ -154,6 +147,7 @@ async def test_no_client_can_get_a_sound_replica_quarantined(rig):
         ({"min_tokens": 500}, 200),
         ({"user": "loops"}, 200),
     ]:
+        await rig.at_rest()
         before = len(clients_requests(rig.a))
         assert {got.status for got in (await ask_many(rig, 8, **fields))[1]} == {status}
         assert len(clients_requests(rig.a)) >= before + 3
@@ -219,15 +213,16 @@ async def test_a_replica_that_answers_nothing_is_out_though_its_canaries_pass(ri
     assert (rig.quarantined("a"), rig.quarantined("b")) == (True, False)
 
 
-async def test_null_vectors_are_replaced_and_their_replica_comes_back_on_trial(start):
-    rig = await start(*(SimulatedEngine(models=["e5"], embedding_only=True) for _ in "ab"), health={"cooldown": 1})
+async def test_null_vectors_are_replaced_and_their_replica_comes_back_once_its_canaries_pass(start):
+    rig = await start(*(SimulatedEngine(models=["e5"], embedding_only=True) for _ in "ab"), health={"cooldown": 0.1})
     rig.a.fail(NullVectors(), times=None)
     for number in range(8):
         got = await rig.send("POST", "/v1/embeddings", json={"model": "e5", "input": f"Text {number}"})
         assert None not in got.body["data"][0]["embedding"]
-    assert await rig.metric("quarantines_total", backend="a", grounds="strikes") == 1
+    await until(lambda: rig.metric("canaries_total", backend="a", result="failed"))
+    assert rig.quarantined("a")
+    rig.a.heal()
     await until(lambda: not rig.quarantined("a"))
-    assert not canaries(rig.a)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ async def test_it_starts_with_every_backend_down_and_remembers_one_that_goes(sta
 
     await engine.stop()
     await becomes(rig, "a", "down")
+    await rig.reload(backends={"a": {"api_key": "sesame"}}, queue={"timeout": 0.05})
     assert [(await rig.ask(model=model)).status for model in ("sim", "unheard-of")] == [503, 404]
 
 

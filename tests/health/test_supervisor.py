@@ -116,5 +116,6 @@ async def test_a_drained_backend_finishes_its_work_and_gets_no_more_until_it_is_
     checked = (await rig.send("POST", "/admin/backends/a/check")).body
     assert (checked["ok"], checked["state"]) == (True, "draining")
     await rig.send("POST", "/admin/backends/a/resume")
+    await until(lambda: rig.backend("a").replicas["sim"].in_rotation)
     assert await backend_for(rig) == "a"
     assert (await rig.send("POST", "/admin/backends/z/drain")).status == 404

@@ -18,6 +18,7 @@ from gateway.simulator import (
     right_answer,
 )
 from tests.harness import PATHS, QUESTION, clients_requests, request_body, until
+from tests.health.kit import from_a_client
 
 RIGHT = right_answer(QUESTION)
 MESSAGES = [{"role": "user", "content": QUESTION}]
@@ -25,10 +26,6 @@ MESSAGES = [{"role": "user", "content": QUESTION}]
 
 def asked(rig):
     return [len(clients_requests(engine)) for engine in rig.engines.values()]
-
-
-def not_a_canary(body):
-    return body.get("max_tokens") != 48
 
 
 async def test_a_request_that_keeps_tripping_is_given_up_and_the_sdk_does_not_retry_it(start):
@@ -57,7 +54,7 @@ async def test_a_request_that_keeps_tripping_is_given_up_and_the_sdk_does_not_re
 async def test_other_failures_use_every_attempt_and_end_in_their_own_code(start, fault, status, code):
     rig = await start(timeouts={"first_token": 0.3})
     for engine in rig.engines.values():
-        engine.fail(fault, times=None, when=not_a_canary)
+        engine.fail(fault, times=None, when=from_a_client)
     got = await rig.ask(stream=True)
     assert (got.status, got.error["code"], sorted(asked(rig))) == (status, code, [1, 2])
     assert "retry-after" in got.headers if status == 429 else got.headers["x-should-retry"] == "false"
@@ -98,14 +95,14 @@ async def test_a_retry_avoids_a_replica_whose_canary_is_pending(start):
 
 async def test_a_fallback_follows_a_second_chance_and_answers_under_its_own_name(start):
     rig = await start("vllm", SimulatedEngine("vllm", ["other"]), models={"sim": {"fallbacks": ["other"]}})
-    rig.a.fail(HttpError(500), times=None, when=not_a_canary)
+    rig.a.fail(HttpError(500), times=None, when=from_a_client)
     got = await rig.ask()
     assert (got.text, got.body["model"], asked(rig)) == (RIGHT.text, "other", [2, 1])
 
 
 async def test_a_fallback_never_carries_on_another_models_answer(start):
     rig = await start("vllm", SimulatedEngine("vllm", ["other"]), models={"sim": {"fallbacks": ["other"]}})
-    rig.a.fail(ErrorEvent(at=10), times=None, when=not_a_canary)
+    rig.a.fail(ErrorEvent(at=10), times=None, when=from_a_client)
     got = await rig.ask(stream=True)
     assert (got.error["code"], asked(rig)) == ("backend_failed", [3, 0])
 

@@ -32,7 +32,7 @@ async def test_check_of_backends_that_cannot_write(start):
     assert (gone["ok"], gone["replicas"]) == (False, [])
     assert gone["reason"]
     pooling = await check(rig, "b")
-    assert (pooling["ok"], pooling["replicas"]) == (True, [])
+    assert (pooling["ok"], [each["result"] for each in pooling["replicas"]]) == (True, ["passed"])
 
 
 async def test_mistakes_get_a_clear_error(rig):

@@ -71,6 +71,7 @@ async def test_a_backends_secret_reaches_no_client_log_metric_or_status(start, s
         shown.append(await rig.ask(stream=True))
     assert struck(engine) == faults
     assert clients_requests(engine)[-1].headers["authorization"] == sent
+    await rig.reload(backends={"a": entry}, retry=ONE_ATTEMPT, queue={"timeout": 0.05})
     await engine.stop()
     shown += [await rig.ask() for _ in range(4)]
     assert all(got.error for got in shown)
