@@ -91,8 +91,9 @@ def _lines(path: Path) -> Iterator[str]:
     number = 0
     try:
         with path.open("rb") as file:
-            for number, line in enumerate(file, start=1):  # noqa: B007
-                yield line.decode("utf-8-sig").replace("\r\n", "\n")
+            for line in (line for chunk in file for line in chunk.splitlines(keepends=True)):
+                number += 1
+                yield line.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
         raise BadInput(f"{path}:{number}: not UTF-8 text; save the file as UTF-8") from None
     except OSError as error:

@@ -1,5 +1,8 @@
 import argparse
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -122,3 +125,16 @@ def test_long_input_shows_progress_on_standard_error(run, monkeypatch):
     _, out, err = run("answer.txt", SOUND)
     assert "scanning: 20 characters so far" in err
     assert "scanning" not in out
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_every_line_ending_gives_the_same_verdict(run, ending):
+    for name, text in [("a.txt", LOOP), ("a.jsonl", jsonl({"text": LOOP}, {"text": SOUND}))]:
+        assert run(name, text.replace("\n", ending)) == run(name, text)
+
+
+def test_a_name_in_any_script_is_printed_in_any_locale(tmp_path):
+    (tmp_path / "a.jsonl").write_text(jsonl({"id": "café", "text": SOUND}))
+    command = sys.executable, "-m", "gateway", "scan", tmp_path / "a.jsonl"
+    ended = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (ended.returncode, ended.stdout.decode().splitlines()[0]) == (0, "café: sound")
