@@ -1,0 +1,1 @@
+"""Whether one key's load is felt by another."""
