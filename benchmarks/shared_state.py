@@ -21,7 +21,7 @@ import psutil
 
 from tests.state.servers import RedisServer, gateways
 
-KEY = {"authorization": "Bearer secret"}
+KEY = {"authorization": "Bearer the-teams-secret"}
 LONG_PROMPT = "Some notes on the tides, for context. " * 50
 CASES = {
     "no caps, short prompt": (None, None, ""),
@@ -71,7 +71,7 @@ async def gateway_for(stack, url, backends=2, cap=None, key_cap=None, **sections
         1,
         folder,
         backends={f"b{number}": {"url": url, "max_concurrency": cap} for number in range(backends)},
-        auth={"keys": {"team": {"key": "secret", "max_concurrency": key_cap}}},
+        auth={"keys": {"team": {"key": "the-teams-secret", "max_concurrency": key_cap}}},
         **{"health": {"canary_interval": 0}} | sections,
     )
     return gateway

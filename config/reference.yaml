@@ -74,15 +74,23 @@ incidents:
 webhook:
   url: null                     # told of quarantines and readmissions, and of backends that go down or return
 
+media:
+  allowed_hosts: []             # where engines may fetch a client's media, as host or host:port; * matches anything
+
 auth:
-  keys: {}                      # with none, anyone may come in. Each is `name: secret`, or in full:
+  keys: {}                      # with none, only this machine is served. Each is `name: secret`, or in full:
   # ann:
-  #   key: secret
+  #   key: secret               # 12 characters or more
+  #   sha256: null              # in place of key, as `llm-gateway key ann` prints it
+  #   trusted: false            # true: may send any field and any media URL to an engine
+  #   background: false         # true: waits for all others, and leaves a quarter of each capped backend free
   #   models: null              # those that it may use, by name and not by alias. null: all
   #   max_concurrency: null     # requests at once; then 429
   #   requests_per_minute: null # a minute's worth may come at once; then 429
   #   tokens_per_minute: null   # prompts and answers together, counted as each request ends; then 429
   admin_key: null               # opens /admin; without it, admin is open only on loopback with no keys at all
+  metrics_key: null             # where keys are set, /metrics names them only to this or admin_key
+  open: false                   # true: with no keys, serve anyone on any address. Nobody is trusted, and admin is closed
 
 cors:
   origins: []                   # such as [https://chat.example.com]

@@ -26,7 +26,8 @@ auth:
     ann: {key: "${ANN_KEY}", max_concurrency: 8}
     bob: {key: "${BOB_KEY}", max_concurrency: 8}
     # An agent sends its whole history with each turn, and all of it counts.
-    ci: {key: "${CI_KEY}", models: [qwen-quick], requests_per_minute: 60, tokens_per_minute: 2000000}
+    # A background key waits for everyone else, and leaves slots free for them.
+    ci: {key: "${CI_KEY}", background: true, models: [qwen-quick], requests_per_minute: 60, tokens_per_minute: 2000000}
 
 responses:
   keep_for: 3600                      # for previous_response_id. It keeps prompts in memory for this many seconds

@@ -12,6 +12,7 @@ from fastapi import FastAPI
 
 from gateway.balance import Balancer
 from gateway.config import Config, ConfigError
+from gateway.config.reload import without_unlisted, would_open
 from gateway.failure import Cause, Failure
 from gateway.fleet import Roster
 from gateway.health import Blame, Supervisor
@@ -26,6 +27,8 @@ from gateway.upstream import Client
 
 CUT_OFF_SECONDS = 2
 """How long requests that are cut at shutdown get to stop their engines and send their error."""
+
+_WOULD_OPEN = "auth: the file has lost its keys, which would open the gateway; add one, or set auth.open"
 
 log = logging.getLogger("gateway")
 
@@ -54,14 +57,22 @@ class Gateway:
         """Here the engines' routes stand outside FastAPI's own layers, one of which wraps every write."""
 
     async def reload(self, load: Callable[[], Config]) -> None:
-        """If the new config cannot be used, the old one stays."""
+        """If the new config cannot be used, the old one stays, less any key that the new one dropped."""
         service = self.service
+        listed_keys = None
         try:
             config = await asyncio.to_thread(load)
+            listed_keys = frozenset(digest for _, digest in config.auth.digests)
+            if would_open(service.config.auth, config.auth):
+                raise ConfigError(_WOULD_OPEN)
             if config.redis != service.config.redis:
                 raise ConfigError("redis.url: cannot change while the gateway runs; restart it, or put the value back")
             await service.supervisor.apply(config)
         except Exception as error:  # whatever a file holds, the next one must still be read
+            if listed_keys is None and isinstance(error, ConfigError):
+                listed_keys = error.listed_keys
+            if listed_keys is not None:
+                self._stop_keys_other_than(listed_keys)
             # Only a ConfigError is known to quote no secret.
             reason = str(error) if isinstance(error, ConfigError) else f"it could not be used: {type(error).__name__}"
             service.last_reload = Reload(time.time(), reason)
@@ -72,6 +83,12 @@ class Gateway:
         service.last_reload = Reload(time.time())
         service.telemetry.metrics.reloads.add("ok")
         log.info("the config was reloaded", extra=fields(backends=len(service.roster.backends)))
+
+    def _stop_keys_other_than(self, listed: frozenset[str]) -> None:
+        config = self.service.config
+        if stopped := [name for name, digest in config.auth.digests if digest not in listed]:
+            self.service.config = config.model_copy(update={"auth": without_unlisted(config.auth, listed)})
+            log.warning("keys that the refused file does not list are stopped", extra=fields(keys=",".join(stopped)))
 
     async def drain(self) -> None:
         """Refuse new work, and give what is running `timeouts.shutdown` to end."""

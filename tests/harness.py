@@ -34,6 +34,7 @@ PATHS = {
 APIS = tuple(PATHS)
 TOOLS = ("search", "open_page")
 PATIENCE_SECONDS = 20
+SDK_KEY = "the-sdks-secret"
 
 
 async def until(condition, patience=PATIENCE_SECONDS):
@@ -176,8 +177,11 @@ class Caller:
         return (await self.get("/admin/incidents", params=filters))["incidents"]
 
     async def metrics_page(self):
-        async with self.http.get(f"{self.url}/metrics") as response:
+        async with self.http.get(f"{self.url}/metrics", headers=self._metrics_headers()) as response:
             return await response.text()
+
+    def _metrics_headers(self):
+        return {}
 
     async def metric(self, name, **labels):
         """The sum of the series that have these labels, or None if there is none."""
@@ -200,17 +204,21 @@ class Rig(Caller):
 
     @cached_property
     def openai(self):
-        return openai.AsyncOpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0, http_client=self._sdk_http)
+        return openai.AsyncOpenAI(base_url=f"{self.url}/v1", api_key=SDK_KEY, max_retries=0, http_client=self._sdk_http)
 
     @cached_property
     def anthropic(self):
-        return anthropic.AsyncAnthropic(base_url=self.url, api_key="none", max_retries=0, http_client=self._sdk_http)
+        return anthropic.AsyncAnthropic(base_url=self.url, api_key=SDK_KEY, max_retries=0, http_client=self._sdk_http)
 
     @cached_property
     def _sdk_http(self):
         client = httpx2.AsyncClient(trust_env=False, verify=False, timeout=PATIENCE_SECONDS)
         self._stack.push_async_callback(client.aclose)
         return client
+
+    def _metrics_headers(self):
+        admin_key = self.service.config.auth.admin_key
+        return {"x-api-key": admin_key.get_secret_value()} if admin_key else {}
 
     def backend(self, name):
         return self.service.roster.backends[name]

@@ -34,7 +34,7 @@ def watchers():
 async def test_the_app_runs_under_any_server():
     async with SimulatedEngine() as engine:
         app = create_app(config_for({"a": engine}))
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://gateway") as client:
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as client:
             assert (await client.get("/ready")).status_code == 503
             async with app.router.lifespan_context(app):
                 answer = await client.post("/v1/completions", json=request_body("completions"))

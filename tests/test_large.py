@@ -28,7 +28,7 @@ async def begin_download(caller, *headers):
     small.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**15)
     small.connect(("127.0.0.1", int(caller.url.rpartition(":")[2])))
     reader, writer = await asyncio.open_connection(sock=small)
-    lines = ["POST /v1/embeddings HTTP/1.1", "host: x", f"content-length: {len(EMBED)}", *headers, "", ""]
+    lines = ["POST /v1/embeddings HTTP/1.1", "host: localhost", f"content-length: {len(EMBED)}", *headers, "", ""]
     writer.write("\r\n".join(lines).encode() + EMBED)
     assert b" 200 " in await reader.readuntil(b"\r\n\r\n")
     return reader, writer
@@ -102,14 +102,14 @@ async def test_binary_embeddings_pass_with_their_metadata(start, encoding):
 
 
 async def test_an_unread_reply_counts_against_its_key_and_the_memory_limit_until_it_is_sent(start):
-    keys = {"ann": {"key": "ann", "max_concurrency": 1}, "bob": "bob"}
+    keys = {"ann": {"key": "secret-of-ann", "max_concurrency": 1}, "bob": "secret-of-bob"}
     rig = await start("vllm", auth={"keys": keys}, limits={"max_buffered_mb": 12})
     rig.a.fail(served(VECTORS), times=None)
 
     async def status(key):
-        return (await rig.send("POST", "/v1/embeddings", data=EMBED, headers={"x-api-key": key})).status
+        return (await rig.send("POST", "/v1/embeddings", data=EMBED, headers={"x-api-key": f"secret-of-{key}"})).status
 
-    reader, writer = await begin_download(rig, "x-api-key: ann")
+    reader, writer = await begin_download(rig, "x-api-key: secret-of-ann")
     assert [await status("ann"), await status("bob")] == [429, 503]
     assert await reader.readexactly(len(VECTORS)) == VECTORS
     assert await status("ann") == 200

@@ -10,6 +10,7 @@ services:
     environment:
       API_KEY: ${API_KEY:?set it to the key that clients will send}
       ADMIN_KEY: ${ADMIN_KEY:?set it to a second key, for the status page}
+      METRICS_KEY: ${METRICS_KEY:?set it to a third key, with which Prometheus sees each key's usage}
     volumes:
       # The folder, because a mounted file stays the old one when an editor replaces it.
       - ./gateway:/etc/llm-gateway:ro
@@ -23,6 +24,7 @@ services:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
     ports: ["127.0.0.1:9090:9090"]
+    secrets: [metrics_key]
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ../prometheus/alerts.yaml:/etc/prometheus/alerts.yaml:ro
@@ -40,6 +42,9 @@ services:
       - ./grafana-dashboards.yaml:/etc/grafana/provisioning/dashboards/llm-gateway.yaml:ro
       - ../grafana/dashboard.json:/etc/grafana/dashboards/llm-gateway.json:ro
       - grafana:/var/lib/grafana
+
+secrets:
+  metrics_key: {environment: METRICS_KEY}
 
 volumes:
   prometheus:

@@ -6,5 +6,6 @@ rule_files: [alerts.yaml]
 
 scrape_configs:
   - job_name: llm-gateway
+    authorization: {credentials_file: /run/secrets/metrics_key}
     static_configs:
       - targets: ["gateway:8080"]

@@ -12,6 +12,7 @@ auth:
   keys:
     default: ${API_KEY}
   admin_key: ${ADMIN_KEY}
+  metrics_key: ${METRICS_KEY:-} # Prometheus sees each key's usage if it sends this as a Bearer token
 
 redis:
   url: redis://:${REDIS_PASSWORD}@llm-gateway-redis:6379/0

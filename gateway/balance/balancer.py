@@ -50,7 +50,9 @@ class Balancer:
         # A key's turns on some backends must not cost it its turns on others.
         party = routing.key, self.roster.catalog.pool(model)
         offer = partial(self._offer, routing, time.time())
-        waiter = Waiter(offer, work, routing.config.queue, model, party, urgent=bool(routing.tried))
+        key = routing.config.auth.keys.get(routing.key)
+        urgent, background = bool(routing.tried), bool(key and key.background)
+        waiter = Waiter(offer, work, routing.config.queue, model, party, urgent, background)
         lease = await self.dispatcher.lease(waiter)
         lease.replica.backend.last_used = time.time()
         self._telemetry.metrics.queue_wait.observe(model, seconds=lease.waited)

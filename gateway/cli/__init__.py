@@ -1,6 +1,7 @@
 """The commands. Each is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,6 +13,7 @@ COMMANDS = {
     "serve": "serve one address in front of your engines",
     "demo": "serve in front of three simulated engines, and show a rescue",
     "check": "validate the config, reach each backend and run a canary",
+    "key": "make a client's key, and print its line for the config",
     "status": "show a running gateway's backends and incidents",
     "scan": "run the guard over saved output",
 }
@@ -19,6 +21,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names and excerpts may be in any script, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     parser = argparse.ArgumentParser(
         prog="llm-gateway", description="One OpenAI-compatible address in front of vLLM, SGLang and llm-scaler."
     )

@@ -17,6 +17,11 @@ from gateway.cli.terminal import Problem
 from gateway.config import ConfigError
 from gateway.telemetry import logs
 
+_NO_KEYS = (
+    "will not serve other machines on {host} with no keys. Set auth.keys in the config (`llm-gateway key NAME` makes "
+    "one), or pass --open to let in anyone who can reach it"
+)
+
 log = logging.getLogger("gateway")
 
 
@@ -24,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_arguments(parser)
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     parser.add_argument("--port", type=server.port_number, default=8080, help="default: %(default)s")
+    parser.add_argument("--open", action="store_true", help="with no auth.keys, serve anyone who can reach --host")
     parser.add_argument("--tls-cert", metavar="FILE", help="serve HTTPS with this PEM certificate, then its chain")
     parser.add_argument("--tls-key", metavar="FILE", help="the certificate's private key, with no passphrase")
     parser.add_argument("--log-format", choices=("text", "json"), default="text", help="default: %(default)s")
@@ -38,8 +44,11 @@ def run(args: argparse.Namespace) -> int:
         gateway = Gateway(origin.load())
     except ConfigError as error:
         raise Problem(str(error), exit_code=2) from None
+    gateway.service.told_to_open = args.open
     logs.configure(args.log_format == "json", args.log_level)
     with server.listen(args.host, args.port) as listener:
+        if server.is_exposed(listener) and not (gateway.service.config.auth.keys or gateway.service.is_open):
+            raise Problem(_NO_KEYS.format(host=args.host), exit_code=2)
         server.tune_process()
         uvloop.run(_serve(gateway, listener, context, origin, loaded))
     return 0
@@ -59,7 +68,7 @@ async def _serve(
         url = server.url_of(listener, "https" if context else "http")
         log.info("serving", extra=logs.fields(url=f"{url}/v1", status_page=f"{url}/ui"))
         if gateway.service.exposed and not gateway.service.config.auth.keys:
-            log.warning("listening beyond loopback with no keys: anyone who can reach it can use it; set auth.keys")
+            log.warning("this gateway is open: anyone who can reach it can use it")
         tasks.spawn(follow_config())
         await stopping.wait()
         await tasks.close()

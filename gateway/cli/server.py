@@ -39,6 +39,10 @@ def listen(host: str, port: int) -> socket.socket:
         raise Problem(f"cannot listen on {host} port {port}: {reason}; choose another with --port or --host") from None
 
 
+def is_exposed(listener: socket.socket) -> bool:
+    return not is_loopback(listener.getsockname()[0])
+
+
 def url_of(listener: socket.socket, scheme: str = "http") -> str:
     host, port = listener.getsockname()[:2]
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
@@ -47,7 +51,7 @@ def url_of(listener: socket.socket, scheme: str = "http") -> str:
 @asynccontextmanager
 async def serving(gateway: Gateway, listener: socket.socket, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
     """Serve for the length of the block, and then drain."""
-    gateway.service.exposed = not is_loopback(listener.getsockname()[0])
+    gateway.service.exposed = is_exposed(listener)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it, under any event loop
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         # Closing a connection waits for its buffer to empty, which is never if the client has stopped reading.

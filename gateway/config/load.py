@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from gateway.config.explain import explain
 from gateway.config.migrate import migrate
+from gateway.config.reload import listed_digests
 from gateway.config.schema import Config
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -26,13 +27,20 @@ _STRAYS = {
 class ConfigError(Exception):
     """A mistake in the config. The message names the file, the key and the likely fix, and holds no secret."""
 
+    def __init__(self, message: str, listed_keys: frozenset[str] | None = None) -> None:
+        super().__init__(message)
+        self.listed_keys = listed_keys
+        """The digests of the keys that the file lists, if it could be read that far."""
+
 
 def load_config(path: str | os.PathLike[str] | None = None, *, backends: Sequence[str] = ()) -> Config:
     """Read a YAML file, add a backend for each URL in `backends`, and check the result."""
+    listed_keys = None
     try:
         data = _read(Path(path)) if path is not None else {}
         problems: list[str] = []
         data = _substitute(data, (), problems)
+        listed_keys = listed_digests(data)
         if problems:
             raise _Problems(*problems)
         migrate(data)
@@ -44,7 +52,7 @@ def load_config(path: str | os.PathLike[str] | None = None, *, backends: Sequenc
     except RecursionError:
         found = ["the file is nested too deeply, or an alias refers to itself"]
     source = os.fspath(path) if path is not None else "--backend"
-    raise ConfigError("\n".join(f"{source}: {problem}" for problem in found))
+    raise ConfigError("\n".join(f"{source}: {problem}" for problem in found), listed_keys)
 
 
 class _Problems(Exception):

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
@@ -26,6 +27,7 @@ GuardMode = Literal["enforce", "observe", "disabled"]
 ReasoningField = Literal["both", "reasoning", "reasoning_content", "as_sent"]
 
 MAX_NAME_CHARS = 512
+MIN_KEY_CHARS = 12
 YEAR_SECONDS = 365 * 86_400
 TOKEN_LIMIT_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _SHAPE_FIELDS = frozenset({"model", "messages", "prompt", "input", "n", "stream", "stream_options"})
@@ -61,6 +63,30 @@ def _header_safe(secret: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[ -~]+", text):
         raise ValueError("must be one line of printable ASCII, and not empty")
     return SecretStr(text)
+
+
+def _hard_to_guess(secret: SecretStr) -> SecretStr:
+    if len(secret.get_secret_value()) < MIN_KEY_CHARS:
+        raise ValueError(f"must have at least {MIN_KEY_CHARS} characters; `llm-gateway key NAME` makes a good one")
+    return secret
+
+
+def digest_of(secret: str) -> str:
+    return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _digest(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", text.strip()):
+        raise ValueError("must be 64 hexadecimal digits, as `llm-gateway key NAME` prints them")
+    return text.strip().lower()
+
+
+def _host(text: str) -> str:
+    if not re.fullmatch(r"([\w.*-]+|\[[0-9a-f:.]+\])(:\d+)?", text.lower(), re.ASCII):
+        raise ValueError(
+            'must be a host with no scheme or path, such as images.example.com, "*.example.com" or s3:9000'
+        )
+    return text.lower()
 
 
 def _origin(text: str) -> str:
@@ -103,6 +129,7 @@ Count = Annotated[int, _number, Field(gt=0)]
 CountOrZero = Annotated[int, _number, Field(ge=0)]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS)]
 Secret = Annotated[SecretStr, AfterValidator(_header_safe)]
+Key = Annotated[Secret, AfterValidator(_hard_to_guess)]
 HttpUrl = Annotated[SecretStr, _url_check("http", "https", example="http://host:8000")]
 RedisUrl = Annotated[SecretStr, _url_check("redis", "rediss", "unix", example="redis://host:6379/0")]
 
@@ -227,12 +254,37 @@ class Webhook(Section):
     url: Annotated[HttpUrl | None, _optional] = None
 
 
+class Media(Section):
+    allowed_hosts: list[Annotated[str, AfterValidator(_host)]] = Field(default_factory=list)
+
+    def allows(self, host: str, port: str) -> bool:
+        """`port` is empty, or begins with its colon."""
+        return any(self._pattern.fullmatch(each.lower()) for each in (host, host + port))
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(re.escape(host).replace(r"\*", ".*") for host in self.allowed_hosts))
+
+
 class ClientKey(Section):
-    key: Secret
+    key: Key | None = None
+    sha256: Annotated[str, AfterValidator(_digest)] | None = None
+    trusted: bool = False
+    background: bool = False
     models: list[Name] | None = None
     max_concurrency: Annotated[Count | None, _optional] = None
     requests_per_minute: Annotated[Count | None, _optional] = None
     tokens_per_minute: Annotated[Count | None, _optional] = None
+
+    @model_validator(mode="after")
+    def _one_secret(self) -> Self:
+        if (self.key is None) == (self.sha256 is None):
+            raise ValueError("needs either key or sha256; `llm-gateway key NAME` makes one")
+        return self
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.key.get_secret_value()) if self.key else str(self.sha256)
 
     def allows(self, model: str) -> bool:
         return self.models is None or model in self.models
@@ -244,16 +296,27 @@ def _bare_secret(value: object) -> object:
 
 class Auth(Section):
     keys: dict[Name, Annotated[ClientKey, BeforeValidator(_bare_secret)]] = Field(default_factory=dict)
-    admin_key: Annotated[Secret | None, _optional] = None
+    admin_key: Annotated[Key | None, _optional] = None
+    metrics_key: Annotated[Key | None, _optional] = None
+    open: bool = False
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        uses = Counter([self.admin_key, *(client.key for client in self.keys.values())])
-        if shared := [name for name, client in self.keys.items() if uses[client.key] > 1]:
-            raise ValueError(
-                f"the secret of {' and '.join(shared)} is used twice; each key and admin_key needs its own"
-            )
+        uses = Counter(digest for _, digest in self.digests)
+        if shared := [name for name, digest in self.digests if uses[digest] > 1]:
+            raise ValueError(f"the secret of {' and '.join(shared)} is used twice; each needs its own")
         return self
+
+    @cached_property
+    def digests(self) -> list[tuple[str, str]]:
+        """Of every kind of key, each after its name."""
+        own = (("admin_key", self.admin_key), ("metrics_key", self.metrics_key))
+        clients = [(name, client.digest) for name, client in self.keys.items()]
+        return clients + [(name, digest_of(secret.get_secret_value())) for name, secret in own if secret]
+
+    @cached_property
+    def names_by_digest(self) -> dict[str, str]:
+        return {client.digest: name for name, client in self.keys.items()}
 
 
 class Cors(Section):
@@ -293,6 +356,7 @@ class Config(Section):
     responses: Responses = Field(default_factory=Responses)
     incidents: Incidents = Field(default_factory=Incidents)
     webhook: Webhook = Field(default_factory=Webhook)
+    media: Media = Field(default_factory=Media)
     auth: Auth = Field(default_factory=Auth)
     cors: Cors = Field(default_factory=Cors)
     redis: Redis = Field(default_factory=Redis)

@@ -12,6 +12,7 @@ from gateway.fleet import Backend
 from gateway.health.checks import Checks
 from gateway.json import Json
 from gateway.server import keys, status
+from gateway.server.door import came_by_loopback
 from gateway.server.proof import FirstLook
 from gateway.server.service import Service
 from gateway.state.local import MAX_ENTRIES
@@ -26,9 +27,8 @@ def admin_routes(service: Service) -> APIRouter:
     first_look = FirstLook(service.supervisor, service.tasks)
 
     async def require_admin(request: Request) -> None:
-        # Under a server that it did not start, the gateway knows only which address this connection came in on.
-        on_loopback = not service.exposed and keys.is_loopback((request.scope.get("server") or ("",))[0])
-        keys.require_admin(dict(request.scope["headers"]), service.config.auth, on_loopback)
+        private = not (service.exposed or service.is_open) and came_by_loopback(request.scope)
+        keys.require_admin(dict(request.scope["headers"]), service.config.auth, private)
 
     def named(name: str) -> Backend:
         if name not in roster.backends:

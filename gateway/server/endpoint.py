@@ -1,8 +1,6 @@
 """The one path of every request that goes to an engine. It is plain ASGI, since it is paid for on every token."""
 
-import asyncio
 import logging
-from functools import partial
 from typing import cast
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -15,7 +13,7 @@ from gateway.config import ClientKey
 from gateway.failure import Cause, Failure, Refusal
 from gateway.json import Body, Json
 from gateway.request import Caller, Request, Upload
-from gateway.server import headers, keys, rates
+from gateway.server import headers, keys, rates, restricted
 from gateway.server.body import Buffers
 from gateway.server.form import parse_form
 from gateway.server.parse import parse_body
@@ -25,6 +23,7 @@ from gateway.server.stored import StoredResponses
 from gateway.state import Slot
 from gateway.telemetry import Trace
 from gateway.telemetry.logs import fields
+from gateway.threads import in_thread, working_for
 
 MAX_LOGGED_NAME_CHARS = 200
 LONG_BODY_BYTES = 2**17
@@ -119,7 +118,9 @@ class _Handler:
             raise Refusal(Cause.SHUTTING_DOWN, "This gateway is shutting down. Try again.")
         await self._service.admission.wait()
         self._trace.key, self._key = keys.client_of(self._headers, self._config.auth)
-        # Uploads count too, or one key could fill limits.max_buffered_mb for everyone.
+        self._buffers.key = self._trace.key
+        working_for.set(self._trace.key)
+        # The slot is taken before the body is read, so that unfinished uploads count too.
         if most := self._key and self._key.max_concurrency:
             self._slot = await self._service.state.take(f"key:{self._trace.key}", most)
             if self._slot is None:
@@ -127,6 +128,7 @@ class _Handler:
 
     async def _read_body(self) -> tuple[Json, Upload | None]:
         raw = await self._buffers.read(self._headers, self._receive, self._reply.interrupt)
+        self._reply.watch_client()
         if self._api.multipart:
             return await parse_form(raw, self._headers)
         return await parse_body(raw, self._api.path), None
@@ -154,8 +156,14 @@ class _Handler:
             self._headers.get(b"user-agent", b"").decode("latin-1"),
             upload,
         )
-        read = partial(self._api.read, body, settings, caller)
-        return await asyncio.to_thread(read) if self._buffers.body_size > LONG_BODY_BYTES else read()
+        trusted = self._key.trusted if self._key else not self._service.is_open and keys.is_local_user(self._headers)
+
+        def read() -> Request:
+            if not trusted:
+                restricted.check(body, self._config.media)
+            return self._api.read(body, settings, caller)
+
+        return await in_thread(read) if self._buffers.body_size > LONG_BODY_BYTES else read()
 
 
 def _models(request: Request, key: ClientKey | None) -> list[str]:

@@ -1,19 +1,20 @@
-"""Who may come in. No I/O."""
+"""Who may come in, and who is trusted. No I/O."""
 
-from hashlib import sha256
-from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
 from gateway.config import ClientKey
-from gateway.config.schema import Auth
+from gateway.config.schema import Auth, digest_of
 from gateway.failure import Cause, Refusal
 from gateway.server.headers import Incoming
 
 # A proxy on this machine makes every caller look local.
-_ADDED_BY_PROXIES = (b"forwarded", b"x-forwarded-for", b"x-real-ip")
+_ADDED_BY_PROXIES = (
+    *(b"forwarded", b"via", b"x-forwarded-", b"x-original-", b"x-real-ip", b"x-client-ip", b"true-client-ip"),
+    *(b"cdn-loop", b"cf-", b"tailscale-", b"x-envoy-"),
+)
 
 
 def client_of(headers: Incoming, auth: Auth) -> tuple[str, ClientKey | None]:
@@ -21,50 +22,79 @@ def client_of(headers: Incoming, auth: Auth) -> tuple[str, ClientKey | None]:
     if not auth.keys:
         return "", None
     offered = _offered(headers)
-    # Every key is compared, so the time taken says nothing about which one came close.
-    found = [(name, client) for name, client in auth.keys.items() if _matches(offered, client.key)]
-    if not found:
-        advice = "is not valid" if offered else "is missing; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
-        raise Refusal(Cause.INVALID_KEY, f"The API key {advice}.")
-    return found[0]
+    if name := next(filter(None, map(auth.names_by_digest.get, offered)), None):
+        return name, auth.keys[name]
+    advice = "is not valid" if offered else "is missing; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
+    raise Refusal(Cause.INVALID_KEY, f"The API key {advice}.")
 
 
-def require_admin(headers: Incoming, auth: Auth, on_loopback: bool) -> None:
+def require_admin(headers: Incoming, auth: Auth, private: bool) -> None:
+    """`private` is whether the gateway serves only its own machine."""
     if auth.admin_key:
-        if not _matches(_offered(headers), auth.admin_key):
+        if not _offers(headers, auth.admin_key):
             raise Refusal(Cause.INVALID_KEY, "This route needs the admin key, as `Authorization: Bearer KEY`.")
-    elif auth.keys or not on_loopback:
+    elif auth.keys or not private:
         raise Refusal(Cause.INVALID_KEY, "Admin routes are closed. Set auth.admin_key in the config to open them.")
-    elif not _from_own_origin(headers) or any(name in headers for name in _ADDED_BY_PROXIES):
+    elif not (_is_from_own_origin(headers) and is_local_user(headers)):
         raise Refusal(Cause.FORBIDDEN, "Without auth.admin_key, admin is only for this machine and the gateway's page.")
+
+
+def may_see_key_names(headers: Incoming, auth: Auth) -> bool:
+    return not auth.keys or _offers(headers, auth.metrics_key) or _offers(headers, auth.admin_key)
+
+
+def is_local_user(headers: Incoming) -> bool:
+    """Whether a request that reached loopback shows no sign of having begun anywhere else."""
+    is_proxied = any(name.startswith(_ADDED_BY_PROXIES) for name in headers)
+    return has_loopback_host(headers) and not is_proxied and foreign_origin(headers) is None
+
+
+def has_loopback_host(headers: Incoming) -> bool:
+    """A web page can reach loopback under a name of its own that points there, and then read the answer."""
+    return _is_on_loopback(f"//{_text(headers, b'host') or 'localhost'}")
+
+
+def foreign_origin(headers: Incoming) -> str | None:
+    """The web page that sent the request, unless this machine served it. Desktop apps have schemes of their own."""
+    origin = _text(headers, b"origin")
+    is_web = origin.lower().startswith(("http:", "https:")) or origin == "null"
+    return origin if is_web and not _is_on_loopback(origin) else None
 
 
 def is_loopback(host: str | None) -> bool:
     try:
         return ip_address((host or "").removeprefix("::ffff:")).is_loopback
     except ValueError:
-        return host == "localhost"
+        # Browsers resolve every name under localhost to this machine.
+        return f".{host}".removesuffix(".").endswith(".localhost")
 
 
-def _offered(headers: Incoming) -> list[bytes]:
-    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-    keys = (token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b""))
-    return [sha256(key).digest() for key in keys if key]
-
-
-def _matches(offered: list[bytes], secret: SecretStr) -> bool:
-    """Digests are compared, because they all have one length."""
-    wanted = sha256(secret.get_secret_value().encode()).digest()
-    return sum(compare_digest(digest, wanted) for digest in offered) > 0
-
-
-def _from_own_origin(headers: Incoming) -> bool:
-    """Any page in the operator's browser can reach loopback, if need be under a name of its own that points there."""
-    host = headers.get(b"host", b"").decode("latin-1")
+def _is_on_loopback(url: str) -> bool:
     try:
-        named_loopback = is_loopback(urlsplit(f"//{host}").hostname)
+        return is_loopback(urlsplit(url).hostname)
     except ValueError:
         return False
-    origin = headers.get(b"origin", b"").decode("latin-1")
-    site = headers.get(b"sec-fetch-site", b"none")
-    return named_loopback and origin in ("", f"http://{host}", f"https://{host}") and site in (b"none", b"same-origin")
+
+
+def _is_from_own_origin(headers: Incoming) -> bool:
+    host, site = _text(headers, b"host"), _text(headers, b"sec-fetch-site")
+    return _text(headers, b"origin") in ("", f"http://{host}", f"https://{host}") and site in (
+        "",
+        "none",
+        "same-origin",
+    )
+
+
+def _offered(headers: Incoming) -> list[str]:
+    """Only digests are compared, so the time that a comparison takes says nothing about a key."""
+    scheme, _, token = _text(headers, b"authorization").partition(" ")
+    keys = (token.strip() if scheme.lower() == "bearer" else "", _text(headers, b"x-api-key"))
+    return [digest_of(key) for key in keys if key]
+
+
+def _offers(headers: Incoming, secret: SecretStr | None) -> bool:
+    return secret is not None and digest_of(secret.get_secret_value()) in _offered(headers)
+
+
+def _text(headers: Incoming, name: bytes) -> str:
+    return headers.get(name, b"").decode("latin-1")

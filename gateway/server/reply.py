@@ -81,9 +81,11 @@ class Reply:
             self._interruption = failure
             self._scope.reschedule(0)
 
-    def watch(self, answer: Answer) -> None:
+    def watch_client(self) -> None:
         """The body has been read, so the next thing to come from the client is that it has left."""
         self._watcher = asyncio.create_task(self._await_leaving())
+
+    def watch(self, answer: Answer) -> None:
         self._timeouts, self._answer_headers = answer.request.settings.timeouts, answer.headers
         if answer.request.streamed:
             self._stream = answer

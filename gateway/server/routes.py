@@ -1,7 +1,7 @@
 """The exact list of routes. Engines keep admin routes under /v1 too, so nothing passes by its prefix."""
 
-import asyncio
 import re
+from functools import partial
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,9 +16,11 @@ from gateway.json import Json
 from gateway.server import headers, keys, status, ui
 from gateway.server.admin import admin_routes
 from gateway.server.cors import Cors
+from gateway.server.door import Door
 from gateway.server.endpoint import Endpoints
 from gateway.server.service import Service
 from gateway.server.stored import StoredResponses
+from gateway.threads import in_thread
 
 UNREADY_FAILURES = 3
 """A loop that fails once and goes on is no reason for a load balancer to drop the gateway."""
@@ -36,8 +38,8 @@ def build_app(service: Service, lifespan: Lifespan[FastAPI]) -> FastAPI:
 
 
 def with_endpoints(app: ASGIApp, service: Service) -> ASGIApp:
-    """Adds the engines' routes, and CORS for all of the clients'."""
-    return Cors(Endpoints(app, service), service)
+    """Adds the engines' routes, CORS for all of the clients', and the rules of a gateway with no keys."""
+    return Door(Cors(Endpoints(app, service), service), service)
 
 
 def _add_own_routes(app: FastAPI, service: Service) -> None:
@@ -85,10 +87,11 @@ def _add_own_routes(app: FastAPI, service: Service) -> None:
         return _json(request, {"status": "ready"})
 
     @app.get("/metrics")
-    async def metrics() -> Response:
+    async def metrics(request: Request) -> Response:
         levels = status.levels(service)
+        name_keys = keys.may_see_key_names(dict(request.scope["headers"]), service.config.auth)
         # A large fleet's page takes long enough to write that streams would notice.
-        text = await asyncio.to_thread(service.telemetry.metrics.render, levels)
+        text = await in_thread(partial(service.telemetry.metrics.render, levels, name_keys))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

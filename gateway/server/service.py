@@ -34,6 +34,8 @@ class Service:
     admission: Admission
     exposed: bool = False
     """Known to listen beyond loopback."""
+    told_to_open: bool = False
+    """`serve --open`. It is not put into the config, where it would let a reload drop the last key."""
     started: bool = False
     closing: bool = False
     last_reload: Reload | None = None
@@ -44,6 +46,10 @@ class Service:
     """Those of the requests in progress."""
     tasks: Background = field(default_factory=Background)
     """The loops that belong to no one part."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.told_to_open or self.config.auth.open
 
     def failing_loops(self) -> list[FailingLoop]:
         return [loop for tasks in (self.tasks, self.supervisor.tasks, self.state.tasks) for loop in tasks.failing]

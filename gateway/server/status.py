@@ -15,7 +15,7 @@ from gateway.server.verdict import Kind, Verdict, verdict_on
 from gateway.telemetry.activity import RECENT_SECONDS, STEP_SECONDS, WORRYING_TRIPS
 from gateway.telemetry.endings import judge
 from gateway.telemetry.ledger import total_usage
-from gateway.telemetry.metrics import Labels
+from gateway.telemetry.series import Labels
 
 VIEW_FORM = 2
 

@@ -1,21 +1,18 @@
 """The Prometheus series. Labels take only configured or discovered values, and go when those do."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import product
-from typing import Any
+from itertools import chain
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.metrics import MetricWrapperBase
 
 from gateway.apis import APIS
-from gateway.config import ClientKey
 from gateway.failure import ATTEMPT_CAUSES
 from gateway.guard import Kind
 from gateway.mend import Mend
+from gateway.telemetry.series import Counters, Histograms, Labels
 from gateway.telemetry.trace import NO_KEY, OUTCOMES, UNKNOWN_MODEL, AttemptReport, Grounds, Trace
 
-Labels = tuple[str, ...]
 Levels = Mapping[str, Iterable[tuple[Labels, float]]]
 """For each gauge, the labels and present value of each series."""
 
@@ -49,40 +46,14 @@ _REPLICA = ("backend", "model")
 _ACCOUNT = ("key", "model")
 
 
-class _Family:
-    """A metric whose series exist from zero for each subject: a replica, a model, a key's model and so on."""
-
-    def __init__(self, metric: MetricWrapperBase, values: Iterable[Sequence[str]]) -> None:
-        self._metric = metric
-        self._endings = list(product(*values))
-        self._subjects: Set[Labels] = set()
-        self._series: dict[Labels, Any] = {}
-
-    def follow(self, subjects: Set[Labels]) -> None:
-        for subject, ending in product(subjects - self._subjects, self._endings):
-            self._series[subject + ending] = self._metric.labels(*subject, *ending)
-        for subject, ending in product(self._subjects - subjects, self._endings):
-            self._metric.remove(*subject, *ending)
-            del self._series[subject + ending]
-        self._subjects = subjects
-
-    def add(self, *labels: str, amount: float = 1) -> None:
-        # A stream may outlive its backend's removal, and must not bring its series back.
-        if amount and (series := self._series.get(labels)):
-            series.inc(amount)
-
-    def observe(self, *labels: str, seconds: float | None) -> None:
-        if seconds is not None and (series := self._series.get(labels)):
-            series.observe(seconds)
-
-
 class Metrics:
     def __init__(self) -> None:
-        self._registry = CollectorRegistry()
-        self._families: dict[Labels, list[_Family]] = {}
-        ProcessCollector(registry=self._registry)
+        self._families: dict[Labels, list[Counters | Histograms]] = {}
+        self._process = ProcessCollector(registry=None)
         self._models: Set[str] = set()
-        self._keys: Mapping[str, ClientKey] = {}
+        self._keys: Set[str] = set()
+        self._accounts: set[Labels] = set()
+        """Each key with each model that it has used. All keys with all models would be too many."""
         self._requests = self._counter("requests", "Clients' requests, by how they ended.", ("model",))
         self._key_requests = self._counter("key_requests", "Each key's requests, by how they ended.", _ACCOUNT)
         self._key_tokens = self._counter("key_tokens", "Each key's own prompts, and the tokens it received.", _ACCOUNT)
@@ -104,27 +75,29 @@ class Metrics:
 
     def follow(self, backends: Set[str], models: Set[str], replicas: Set[tuple[str, str]]) -> None:
         """Make the series match the fleet."""
-        self._models = models
+        self._models = {*models, UNKNOWN_MODEL}
         self._follow((), {()})
         self._follow(("backend",), {(name,) for name in backends})
-        self._follow(("model",), {(name,) for name in (*models, UNKNOWN_MODEL)})
+        self._follow(("model",), {(name,) for name in self._models})
         self._follow(_REPLICA, replicas)
         self.follow_keys(self._keys)
 
-    def follow_keys(self, keys: Mapping[str, ClientKey]) -> None:
-        self._keys = keys
-        accounts = {
-            (name, model)
-            for name in keys or (NO_KEY,)
-            for model in (*self._models, UNKNOWN_MODEL)
-            if not keys or model == UNKNOWN_MODEL or keys[name].allows(model)
-        }
-        self._follow(_ACCOUNT, accounts)
+    def follow_keys(self, keys: Iterable[str]) -> None:
+        self._keys = set(keys)
+        if self._keys:
+            self._accounts = {account for account in self._accounts if self._exists(*account)}
+        else:
+            self._accounts = {(NO_KEY, model) for model in self._models}
+        self._follow(_ACCOUNT, self._accounts)
 
     def count_request(self, trace: Trace, key: str | None, outcome: str) -> None:
         self._requests.add(trace.model, trace.route, outcome)
         for kind in trace.mends:
             self._mends.add(trace.model, kind)
+        if key and (key, trace.model) not in self._accounts and self._exists(key, trace.model):
+            self._accounts.add((key, trace.model))
+            self._key_requests.begin((key, trace.model))
+            self._key_tokens.begin((key, trace.model))
         if key:
             self._key_requests.add(key, trace.model, outcome)
         if key and not trace.only_counts:
@@ -145,39 +118,39 @@ class Metrics:
         if step.method:
             self.rescues.add(model, step.method, step.outcome if step.outcome in ("ok", "cancelled") else "failed")
 
-    def render(self, levels: Levels) -> bytes:
-        return generate_latest(_Page(self._registry, levels))
+    def render(self, levels: Levels, name_keys: bool) -> bytes:
+        """May run in a thread."""
+        shown = [families for subject, families in self._families.items() if name_keys or subject != _ACCOUNT]
+        return generate_latest(_Page([self._process, *chain(*shown)], levels))
+
+    def _exists(self, key: str, model: str) -> bool:
+        return key in self._keys and model in self._models
 
     def _follow(self, subject: Labels, present: Set[Labels]) -> None:
         for family in self._families[subject]:
             family.follow(present)
 
-    def _counter(self, name: str, meaning: str, subject: Labels = _REPLICA) -> _Family:
-        values = LABEL_VALUES.get(name, {})
-        metric = Counter(f"gateway_{name}", meaning, (*subject, *values), registry=self._registry)
-        return self._keep(subject, _Family(metric, values.values()))
+    def _counter(self, name: str, meaning: str, subject: Labels = _REPLICA) -> Counters:
+        family = Counters(f"gateway_{name}", meaning, subject, LABEL_VALUES.get(name, {}))
+        self._families.setdefault(subject, []).append(family)
+        return family
 
     def _histogram(
         self, name: str, meaning: str, subject: Labels = _REPLICA, buckets: Sequence[float] = _SECONDS
-    ) -> _Family:
-        metric = Histogram(f"gateway_{name}_seconds", meaning, subject, buckets=buckets, registry=self._registry)
-        return self._keep(subject, _Family(metric, ()))
-
-    def _keep(self, subject: Labels, family: _Family) -> _Family:
+    ) -> Histograms:
+        family = Histograms(f"gateway_{name}_seconds", meaning, subject, buckets)
         self._families.setdefault(subject, []).append(family)
         return family
 
 
 class _Page:
-    def __init__(self, registry: CollectorRegistry, levels: Levels) -> None:
-        self._registry = registry
+    def __init__(self, sources: Iterable[ProcessCollector | Counters | Histograms], levels: Levels) -> None:
+        self._sources = sources
         self._levels = levels
 
     def collect(self) -> Iterator[Metric]:
-        for metric in self._registry.collect():
-            # These would double the page, and the library's switch for them is global.
-            metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
-            yield metric
+        for source in self._sources:
+            yield from source.collect()
         for name, (meaning, label_names) in GAUGES.items():
             gauge = GaugeMetricFamily(f"gateway_{name}", meaning, labels=label_names)
             for labels, value in self._levels[name]:

@@ -23,7 +23,7 @@ def load(tmp_path):
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.name)
 def test_each_example_loads(path, monkeypatch):
     for name in ("ADMIN_KEY", "ANN_KEY", "BOB_KEY", "CI_KEY"):
-        monkeypatch.setenv(name, name.lower())
+        monkeypatch.setenv(name, f"the-secret-{name}")
     assert load_config(path).backends
 
 
@@ -84,9 +84,21 @@ def test_a_file_as_people_save_it_gives_the_same_config(load, content):
         (SMALL + "models: {m: {token_cap: 0}}", "models.m.token_cap: must be greater than 0"),
         (SMALL + "responses: {keep_for: 1h}", "responses.keep_for: must be a plain number"),
         (SMALL + "responses: {keep_for: -1}", "responses.keep_for: must be greater than or equal to 0"),
-        (SMALL + "auth: {keys: {a: {key: k, requests_per_minute: 0}}}", "a.requests_per_minute: must be greater"),
-        (SMALL + "auth: {keys: {a: {key: k, tokens_per_minute: 50k}}}", "a.tokens_per_minute: must be a plain whole"),
-        (SMALL + "auth: {keys: {a: {key: k, tokens_per_min: 5}}}", "did you mean tokens_per_minute?"),
+        (SMALL + "auth: {keys: {ann: a}}", "ann.key: must have at least 12 characters; `llm-gateway key NAME`"),
+        (SMALL + "auth: {admin_key: a}", "admin_key: must have at least 12"),
+        (SMALL + "auth: {keys: {ann: {models: [m]}}}", "ann: needs either key or sha256"),
+        (SMALL + "auth: {keys: {ann: {sha256: abc}}}", "ann.sha256: must be 64 hexadecimal digits"),
+        (SMALL + "auth: {keys: {a: a-long-secret}, metrics_key: a-long-secret}", "is used twice"),
+        (SMALL + "media: {allowed_hosts: ['https://a.example/']}", "must be a host"),
+        (
+            SMALL + "auth: {keys: {a: {key: a-long-secret, requests_per_minute: 0}}}",
+            "a.requests_per_minute: must be greater",
+        ),
+        (
+            SMALL + "auth: {keys: {a: {key: a-long-secret, tokens_per_minute: 50k}}}",
+            "a.tokens_per_minute: must be a plain whole",
+        ),
+        (SMALL + "auth: {keys: {a: {key: a-long-secret, tokens_per_min: 5}}}", "did you mean tokens_per_minute?"),
         (SMALL + "models: {m: {retry: {max_attempt: 2}}}", "did you mean max_attempts?"),
         (SMALL + "  a:\n    url: http://b", "line 4: duplicate key 'a', first on line 2"),
         (SMALL + "    api_key: ${NO_SUCH_VARIABLE}", "backends.a.api_key: the variable NO_SUCH_VARIABLE is not set"),
@@ -117,6 +129,8 @@ def test_a_mistake_is_named_with_its_file_and_fix(load, content, said):
         SMALL + "    api_key: !hunter2",
         SMALL + '    api_key: "hunter2',
         SMALL + "auth: {keys: {x: hunter2, y: hunter2}}",
+        SMALL + "auth: {keys: {x: hunter2hunter2, y: hunter2hunter2}}",
+        SMALL + "auth: {keys: {x: {sha256: hunter2}}}",
         SMALL + "auth: {keys: [hunter2]}",
     ],
 )

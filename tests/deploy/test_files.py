@@ -144,9 +144,10 @@ async def test_the_probes_pass_while_no_engine_is_up(objects, rig):
 
 
 def test_the_compose_file_parses_and_its_files_fit_together():
-    secrets = {"API_KEY": "one", "ADMIN_KEY": "two", "GRAFANA_PASSWORD": "three"}
+    secrets = {name: f"{name}-value" for name in ("API_KEY", "ADMIN_KEY", "METRICS_KEY", "GRAFANA_PASSWORD")}
     command = program("docker-compose"), "--file", DEPLOY / "compose/compose.yaml", "config", "--format", "json"
-    services = json.loads(output_of(*command, **secrets))["services"]
+    project = json.loads(output_of(*command, **secrets))
+    services = project["services"]
     mounted = {
         volume["target"]: Path(volume["source"])
         for service in services.values()
@@ -164,6 +165,9 @@ def test_the_compose_file_parses_and_its_files_fit_together():
     assert f"/etc/prometheus/{prometheus['rule_files'][0]}" in mounted
     (job,) = prometheus["scrape_configs"]
     assert job["job_name"] == "llm-gateway"
+    (secret,) = services["prometheus"]["secrets"]
+    assert job["authorization"]["credentials_file"] == f"/run/secrets/{secret['source']}"
+    assert secrets[project["secrets"][secret["source"]]["environment"]] == config.auth.metrics_key.get_secret_value()
     assert job["static_configs"] == [{"targets": [f"gateway:{gateway['ports'][0]['target']}"]}]
     (provider,) = yaml.safe_load(mounted["/etc/grafana/provisioning/dashboards/llm-gateway.yaml"].read_text())[
         "providers"

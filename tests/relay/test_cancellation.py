@@ -9,7 +9,7 @@ from gateway.relay import policy
 from gateway.simulator import Drop, HttpError, Pause, SimulatedEngine, Stall
 from tests.harness import clients_requests, until
 
-AS_CLIENT = {"authorization": "Bearer sesame"}
+AS_CLIENT = {"authorization": "Bearer open-sesame-1234"}
 
 
 class Stickable(AiohttpTransport):
@@ -111,7 +111,7 @@ async def test_hanging_up_in_any_phase_leaves_nothing_behind(start, monkeypatch,
         SimulatedEngine(flavor, ignores_disconnect=flavor == "sglang"),
         transport=transport,
         backends={"a": {"max_concurrency": 1}},
-        auth={"keys": {"client": {"key": "sesame", "max_concurrency": 2}}},
+        auth={"keys": {"client": {"key": "open-sesame-1234", "max_concurrency": 2}}},
         health={"interval": 600},
     )
     scene, tasks = Scene(rig, transport, stream), asyncio.all_tasks()

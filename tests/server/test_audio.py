@@ -107,12 +107,12 @@ async def test_a_bad_form_is_refused_with_its_cause(rig):
 
 
 async def test_keys_and_limits_hold(start):
-    keys = {"ann": {"key": "ann", "requests_per_minute": 1}, "bob": {"key": "bob", "models": []}}
+    keys = {"ann": {"key": "secret-of-ann", "requests_per_minute": 1}, "bob": {"key": "secret-of-bob", "models": []}}
     rig = await start("vllm", auth={"keys": keys}, limits={"max_body_mb": 0.01})
 
     async def send(key, content=b"sound"):
         body = form((b'"model"', b"sim"), (b'"file"; filename="a.wav"', content))
-        return await rig.send("POST", PATH, data=body, headers=FORM | {"x-api-key": key})
+        return await rig.send("POST", PATH, data=body, headers=FORM | {"x-api-key": f"secret-of-{key}"})
 
     assert refusal(await send("eve")) == (401, "invalid_api_key")
     assert refusal(await send("bob")) == (404, "model_not_found")

@@ -2,16 +2,19 @@
 
 import asyncio
 import json
+import threading
 from random import Random
 
 import pytest
 
+from gateway.server import restricted
 from gateway.simulator import Pause, SimulatedEngine
-from tests.harness import PATHS, clients_requests, request_body, until
+from tests.harness import PATHS, PATIENCE_SECONDS, clients_requests, request_body, until
 from tests.server.kit import BODIES, arbitrary_json, connected, mutated, refusal, strike, struck
 
 CHAT = PATHS["chat"]
 MEGABYTE = 2**20
+TWO_KEYS = {"keys": {"ann": "secret-of-ann", "bob": "secret-of-bob"}}
 WORDS = (
     "messages input prompt system instructions role content text type format tools tool_choice functions function"
     " tool_calls n best_of echo logprobs include max_tokens max_completion_tokens max_output_tokens temperature stop"
@@ -122,3 +125,41 @@ async def test_a_large_image_a_64_bit_seed_and_unknown_fields_arrive_exact(start
         arrived = clients_requests(rig.a)[-1].body
         assert [key for key in body if arrived[key] != body[key]] == []
         assert type(arrived["seed"]) is int
+
+
+async def test_a_key_that_leaves_uploads_unfinished_is_the_only_one_refused(start, stack):
+    rig = await start("vllm", auth=TWO_KEYS, limits={"max_buffered_mb": 1})
+    size, refusals = MEGABYTE // 16, []
+    for _ in range(16):
+        socket, before = await stack.enter_async_context(connected(rig)), rig.service.budget.used
+        socket.begin(CHAT, "x-api-key: secret-of-ann", f"content-length: {size}")
+        socket.write(b" " * (size - 1))
+        answer = asyncio.create_task(socket.response())
+        stack.callback(answer.cancel)
+        await until(lambda: answer.done() or rig.service.budget.used == before + size - 1)  # noqa: B023
+        refusals += [refusal(answer.result())] if answer.done() else []
+    assert refusals == [(429, "rate_limited")] * 8
+    assert (await rig.ask(padding="x" * size, limit=1, headers={"x-api-key": "secret-of-bob"})).status == 200
+
+
+async def test_a_key_has_one_thread_and_the_bodies_that_it_abandons_are_never_read(start, monkeypatch):
+    rig, read, go_on = await start("vllm", auth=TWO_KEYS), [], threading.Event()
+
+    def check(body, media):
+        read.append(body["user"])
+        assert body["user"] == "bob" or go_on.wait(PATIENCE_SECONDS)
+
+    def ask(name):
+        return rig.ask(padding="x" * 200_000, user=name, limit=1, headers={"x-api-key": f"secret-of-{name}"})
+
+    monkeypatch.setattr(restricted, "check", check)
+    abandoned = [asyncio.create_task(ask("ann")) for _ in range(40)]
+    await until(lambda: read and rig.service.budget.used > 40 * 200_000)
+    assert (await ask("bob")).status == 200
+    for task in abandoned:
+        task.cancel()
+    await rig.at_rest()
+    go_on.set()
+    assert (await ask("ann")).status == 200
+    assert read == ["ann", "bob", "ann"]
+    assert [record.body["user"] for record in clients_requests(rig.a)] == ["bob", "ann"]

@@ -100,15 +100,15 @@ async def test_cors_is_off_until_origins_are_set(start):
         async with rig.http.request(method, rig.url + path, headers=headers, **options) as response:
             return response.status, {k.lower(): v for k, v in response.headers.items() if "access-control" in k.lower()}
 
-    assert await allowed("OPTIONS", CHAT, PREFLIGHT) == (404, {})
-    assert await allowed("GET", "/v1/models", {"origin": PAGE}) == (200, {})
+    assert await allowed("OPTIONS", CHAT, PREFLIGHT) == (403, {})
+    assert await allowed("GET", "/v1/models", {"origin": PAGE}) == (403, {})
 
-    await rig.reload(cors={"origins": [PAGE]}, auth={"keys": {"web": "secret"}, "admin_key": "root"})
+    await rig.reload(cors={"origins": [PAGE]}, auth={"keys": {"web": "secret-of-web"}, "admin_key": "secret-of-root"})
     for path in BODIES:
         status, headers = await allowed("OPTIONS", path, PREFLIGHT)
         assert (status, headers["access-control-allow-origin"]) == (200, PAGE)
         assert headers["access-control-allow-headers"] == PREFLIGHT["access-control-request-headers"]
-    for key, expected in [("secret", 200), ("wrong", 401)]:
+    for key, expected in [("secret-of-web", 200), ("wrong", 401)]:
         status, headers = await allowed(
             "POST", CHAT, {"origin": PAGE, "x-api-key": key}, json=request_body(stream=True)
         )
@@ -116,4 +116,4 @@ async def test_cors_is_off_until_origins_are_set(start):
         assert "x-request-id" in headers["access-control-expose-headers"]
     _, headers = await allowed("OPTIONS", CHAT, PREFLIGHT | {"origin": "https://other.example.com"})
     assert "access-control-allow-origin" not in headers
-    assert await allowed("GET", "/admin/status", {"origin": PAGE, "x-api-key": "root"}) == (200, {})
+    assert await allowed("GET", "/admin/status", {"origin": PAGE, "x-api-key": "secret-of-root"}) == (200, {})

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.simulator import Flood, SimulatedEngine, right_answer
 from tests import sdks
-from tests.harness import APIS, QUESTION, clients_requests
+from tests.harness import APIS, QUESTION, SDK_KEY, clients_requests
 from tests.server.kit import refusal, struck
 
 LIMIT_KEYS = ("max_tokens", "max_output_tokens", "max_completion_tokens")
@@ -66,7 +66,7 @@ async def test_a_key_is_checked_against_the_model_that_an_alias_resolves_to(star
     rig = await start(
         SimulatedEngine(models=["sim", "private"]),
         models={"sim": {"aliases": ["quick"]}, "private": {"aliases": ["best", "claude-*"]}},
-        auth={"keys": {"guest": {"key": "none", "models": ["sim", "best"]}}},
+        auth={"keys": {"guest": {"key": SDK_KEY, "models": ["sim", "best"]}}},
     )
     assert [card.id async for card in rig.openai.models.list()] == ["sim", "quick"]
     assert (await sdks.ask(rig, "messages", model="quick", stream=False)).text

@@ -9,14 +9,14 @@ import pytest
 
 from gateway.simulator import Flood, Pause
 from tests import sdks
-from tests.harness import clients_requests, request_body
+from tests.harness import SDK_KEY, clients_requests, request_body
 from tests.server.kit import refusal, strike, struck
 
-ANN = {"x-api-key": "none"}
+ANN = {"x-api-key": SDK_KEY}
 
 
 def limited(**limits):
-    return {"keys": {"ann": {"key": "none", **limits}, "bob": "bob"}}
+    return {"keys": {"ann": {"key": SDK_KEY, **limits}, "bob": "secret-of-bob"}}
 
 
 async def test_a_minutes_requests_may_come_at_once_and_the_rest_are_told_when(start):
@@ -31,7 +31,7 @@ async def test_a_minutes_requests_may_come_at_once_and_the_rest_are_told_when(st
         assert 20 - (time.monotonic() - began) <= int(response.headers["retry-after"]) <= 20
     assert len(clients_requests(rig.a)) == 3
     assert await rig.metric("requests_total", model="sim", outcome="busy") == 8
-    assert (await rig.ask(limit=1, headers={"x-api-key": "bob"})).status == 200
+    assert (await rig.ask(limit=1, headers={"x-api-key": "secret-of-bob"})).status == 200
 
 
 async def test_a_rescued_request_costs_its_own_tokens_once(start):

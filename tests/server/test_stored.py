@@ -79,8 +79,8 @@ async def test_nothing_is_stored_by_default(rig):
 
 
 async def test_only_the_key_that_made_a_response_can_see_it(start):
-    rig = await start(responses=KEEP, auth={"keys": {"ann": "ann", "bob": "bob"}})
-    ann, bob = (rig.openai.with_options(api_key=name) for name in ("ann", "bob"))
+    rig = await start(responses=KEEP, auth={"keys": {"ann": "secret-of-ann", "bob": "secret-of-bob"}})
+    ann, bob = (rig.openai.with_options(api_key=f"secret-of-{name}") for name in ("ann", "bob"))
     response = await respond(ann)
     assert await is_unknown(bob, response.id)
     for method in ("GET", "DELETE"):
@@ -100,8 +100,10 @@ async def test_a_response_expires(start):
 
 
 async def test_a_key_that_fills_its_room_loses_its_oldest_and_nobody_elses(start):
-    rig = await start(responses=KEEP | {"max_mb_per_key": 0.025}, auth={"keys": {"ann": "ann", "bob": "bob"}})
-    ann, bob = (rig.openai.with_options(api_key=name) for name in ("ann", "bob"))
+    rig = await start(
+        responses=KEEP | {"max_mb_per_key": 0.025}, auth={"keys": {"ann": "secret-of-ann", "bob": "secret-of-bob"}}
+    )
+    ann, bob = (rig.openai.with_options(api_key=f"secret-of-{name}") for name in ("ann", "bob"))
     anns = await respond(ann)
     oldest, *newer = [await respond(bob, "tide " * 2000, max_output_tokens=5) for _ in range(3)]
     assert await is_unknown(bob, oldest.id)

@@ -14,11 +14,11 @@ from tests.harness import QUESTION, clients_requests, is_canary, until
 from tests.state.servers import PASSWORD, gateways
 
 ADMIN = {"authorization": "Bearer admin-secret"}
-TEAM = {"authorization": "Bearer team-secret"}
-SOLO = {"authorization": "Bearer solo-secret"}
+TEAM = {"authorization": "Bearer the-team-secret"}
+SOLO = {"authorization": "Bearer the-solo-secret"}
 AUTH = {
     "admin_key": "admin-secret",
-    "keys": {"team": "team-secret", "solo": {"key": "solo-secret", "max_concurrency": 1}},
+    "keys": {"team": "the-team-secret", "solo": {"key": "the-solo-secret", "max_concurrency": 1}},
 }
 
 

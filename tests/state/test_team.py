@@ -5,17 +5,17 @@ import asyncio
 import pytest
 
 from gateway.simulator import right_answer
-from tests.harness import QUESTION, clients_requests, until
+from tests.harness import QUESTION, SDK_KEY, clients_requests, until
 
-ANN = {"x-api-key": "none"}
+ANN = {"x-api-key": SDK_KEY}
 
 
 @pytest.fixture
 async def pair(start, redis, brisk):
     keys = {
-        "ann": "none",
-        "few": {"key": "few", "requests_per_minute": 3},
-        "low": {"key": "low", "tokens_per_minute": 9},
+        "ann": SDK_KEY,
+        "few": {"key": "secret-of-few", "requests_per_minute": 3},
+        "low": {"key": "secret-of-low", "tokens_per_minute": 9},
     }
     sections = {"redis": {"url": redis.url}, "responses": {"keep_for": 600}, "auth": {"keys": keys}}
     return [await start("vllm", **sections) for _ in range(2)]
@@ -65,9 +65,9 @@ async def test_without_redis_a_gateway_has_its_own_responses_and_a_deletion_is_n
 
 async def test_rates_hold_over_both_gateways_and_on_each_without_redis(pair, redis):
     first, second = pair
-    burst = await asyncio.gather(*(rig.ask(limit=1, headers={"x-api-key": "few"}) for rig in pair * 4))
+    burst = await asyncio.gather(*(rig.ask(limit=1, headers={"x-api-key": "secret-of-few"}) for rig in pair * 4))
     assert sorted(got.status for got in burst) == [200] * 3 + [429] * 5
-    low = {"x-api-key": "low"}
+    low = {"x-api-key": "secret-of-low"}
     assert [(await rig.ask(headers=low)).status for rig in pair] == [200, 429]
 
     await redis.kill()

@@ -62,8 +62,11 @@ async def test_failures_cost_nothing_embeddings_do_and_series_follow_the_keys(st
     got = await rig.send("POST", "/v1/embeddings", json={"model": "sim", "input": "the tide"}, headers=BOB)
     assert await charged(rig, "bob") == [got.usage["prompt_tokens"], 0]
 
-    await rig.reload(auth={"keys": {"cy": {"key": "cys-secret-key-12", "models": ["sim"]}}})
-    assert await rig.metric("key_tokens_total", key="cy", model="sim") == 0
+    await rig.reload(auth=AUTH | {"keys": {"bob": AUTH["keys"]["bob"], "cy": "cys-secret-key-12"}})
+    assert await rig.metric("key_tokens_total", key="bob") == got.usage["prompt_tokens"]
+    assert await rig.metric("key_requests_total", key="cy") is None
+    await rig.ask(limit=1, headers={"x-api-key": "cys-secret-key-12"})
+    assert await rig.metric("key_requests_total", key="cy", model="sim", outcome="rescued") == 0
     assert await rig.metric("key_tokens_total", key="cy", model="other") is None
     assert await rig.metric("key_tokens_total", key="ann") is None
 

@@ -6,3 +6,4 @@ auth:
   keys:
     default: ${API_KEY}
   admin_key: ${ADMIN_KEY}
+  metrics_key: ${METRICS_KEY}
