@@ -100,12 +100,14 @@ def _backend_rows(backend: Json, now: float) -> Iterator[Sequence[object]]:
     for replica in backend["replicas"] or [backend]:
         canary = replica.get("next_canary")
         own = "suspect" if replica.get("suspect") else replica["state"]
-        states = dict.fromkeys([own, backend["state"], backend.get("probe", backend)["state"]])
+        states = dict.fromkeys(
+            [own, "silent" if backend["silent_since"] else own, backend["state"], backend["probe"]["state"]]
+        )
         state = ", ".join(each for each in states if each != "healthy") or "healthy"
         yield (
             *(backend["name"], engine, replica.get("model"), state, span(now - replica["since"])),
             *(load, backend["tokens_per_second"], replica.get("recent_trips"), canary and span(canary - now)),
-            replica["reason"],
+            backend["cure"]["gave_up"] or backend["cure"]["doing"] or replica["reason"],
         )
 
 

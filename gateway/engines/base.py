@@ -47,6 +47,8 @@ class Gauges(NamedTuple):
     asleep: bool | None = None
     """None if the page does not say."""
     weights_discarded: bool = False
+    progress: Sequence[float] = ()
+    """Figures of which one rises while the engine works: its token counters, and its KV use during a prefill."""
 
 
 class Order(NamedTuple):
@@ -99,6 +101,12 @@ def samples(page: str, name: str, labels: str = "", rank: str = "engine") -> lis
             number = match[1] if (match := re.search(rf'[{{,]{rank}="(\w*)"', found)) else None
             by_rank[number] = max(by_rank.get(number, 0), float(value))
     return list(by_rank.values())
+
+
+def totals(page: str, *names: str, rank: str = "engine") -> tuple[float, ...]:
+    """Each name's sum over the ranks, or nothing if the page has none of them."""
+    found = [samples(page, name, rank=rank) for name in names]
+    return tuple(map(sum, found)) if any(found) else ()
 
 
 class Engine:

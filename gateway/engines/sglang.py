@@ -3,9 +3,11 @@
 import secrets
 from collections.abc import Mapping
 
-from gateway.engines.base import Card, Gauges, KnownEngine, Order, Version, samples
+from gateway.engines.base import Card, Gauges, KnownEngine, Order, Version, samples, totals
 from gateway.json import Json
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH
+
+_PROGRESS = ("sglang:prompt_tokens_total", "sglang:generation_tokens_total", "sglang:token_usage")
 
 
 class SGLang(KnownEngine):
@@ -41,4 +43,5 @@ class SGLang(KnownEngine):
             running=sum(samples(page, "sglang:num_running_reqs", rank="dp_rank")),
             waiting=sum(samples(page, "sglang:num_queue_reqs", rank="dp_rank")),
             cache_use=max(samples(page, "sglang:token_usage", rank="dp_rank"), default=0),
+            progress=totals(page, *_PROGRESS, rank="dp_rank"),
         )

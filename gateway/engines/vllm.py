@@ -2,9 +2,16 @@
 
 import secrets
 
-from gateway.engines.base import Gauges, KnownEngine, Order, Version, samples
+from gateway.engines.base import Gauges, KnownEngine, Order, Version, samples, totals
 from gateway.json import Json
 from gateway.request import Headers, Request
+
+_PROGRESS = (
+    "vllm:prompt_tokens_total",
+    "vllm:generation_tokens_total",
+    "vllm:kv_cache_usage_perc",
+    "vllm:gpu_cache_usage_perc",
+)
 
 
 class VLLM(KnownEngine):
@@ -52,6 +59,7 @@ class VLLM(KnownEngine):
             cache_use=max(cache_use, default=0),
             asleep=0 in awake if awake else None,
             weights_discarded=1 in samples(page, "vllm:engine_sleep_state", 'sleep_state="discard_all"'),
+            progress=totals(page, *_PROGRESS),
         )
 
 

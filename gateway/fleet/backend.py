@@ -10,6 +10,7 @@ from gateway.config import BackendConfig
 from gateway.engines import Card, Engine, detect
 from gateway.fleet.conduct import Conduct
 from gateway.fleet.load import Load
+from gateway.fleet.silence import Silence
 from gateway.fleet.standing import Standing
 from gateway.fleet.treatment import DOING, Cure, Treatment
 from gateway.json import Json
@@ -42,6 +43,7 @@ class Backend:
         self.server = Server(config, address)
         self.load = Load()
         self.load.configure(config.max_concurrency, config.weight)
+        self.silence = Silence()
         self.version: str | None = None
         self.replicas: dict[str, Replica] = {}
         """By served name. They are remembered while it is down."""

@@ -1,6 +1,7 @@
 """The tasks that keep watch on one backend, so that a hung one delays no other."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -11,6 +12,7 @@ from gateway.engines import Gauges
 from gateway.failure import Cause, Failure
 from gateway.fleet.backend import Backend, BackendState
 from gateway.fleet.roster import Roster
+from gateway.fleet.silence import Signs
 from gateway.health import peers
 from gateway.health.canary_runner import CanaryRunner
 from gateway.health.mender import Mender
@@ -76,6 +78,7 @@ class Monitor:
             self._answered(found)
         else:
             self._missed(found)
+        self._listen(found.gauges if isinstance(found, Probed) else Gauges())
         backend.last_probed = max(backend.last_probed, asked_at)
         self.probed.set()
         for action in actions.values():
@@ -112,6 +115,20 @@ class Monitor:
         if restarted:
             self._roster.vet(backend)
             self._roster.refresh()
+
+    def _listen(self, gauges: Gauges) -> None:
+        backend, roster, now = self.backend, self._roster, time.monotonic()
+        silence, server = backend.silence, backend.server
+        before = silence.since, silence.stuck
+        if backend.reach is BackendState.HEALTHY:
+            served = map(roster.catalog.public_name, backend.replicas.values())
+            stall = max([roster.config.settings(model).timeouts.stall for model in served] or [math.inf])
+            signs = Signs(server.awaited_since, server.last_output, gauges.progress, backend.load.silent)
+            silence.listen(signs, stall, now)
+        else:
+            silence.clear(now)
+        if before != (silence.since, silence.stuck):
+            roster.refresh()
 
     def _missed(self, failure: Failure) -> None:
         backend = self.backend

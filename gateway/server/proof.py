@@ -16,15 +16,15 @@ FIRST_LOOK_SECONDS = 3
 def evidence_for(
     replicas: Sequence[Replica], answered: float | None, passed: float | None, canary_interval: float, now: float
 ) -> str | None:
-    """Gives `answers`, `canary`, or `idle` for a model that nothing may load just to test it.
+    """Gives `answers`, `canary`, or `idle` for a model that must not be loaded or woken just to test it.
 
     `canary_interval` is 0 where no routine canary renews the evidence, which then lasts until an engine goes away.
     """
     serving = [replica for replica in replicas if replica.in_rotation]
     if not serving:
-        return None
+        return "idle" if any(replica.backend.may_be_woken for replica in replicas) else None
     oldest = min(replica.backend.since for replica in serving)
-    if any(replica.canary_due(canary_interval) for replica in serving):
+    if canary_interval and any(replica.takes_routine_canaries for replica in serving):
         oldest = max(oldest, now - max(RECENT_SECONDS, 2 * canary_interval))
     if answered and answered > oldest:
         return "answers"

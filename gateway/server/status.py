@@ -56,6 +56,11 @@ def own_view(service: Service) -> Json:
         "waiting": {model: depth for model, depth in service.balancer.dispatcher.queue.depth.items() if model},
         "unreachable": [name for name, backend in backends.items() if backend.reach is BackendState.DOWN],
         "backends": {name: peers.own_view(backend) for name, backend in backends.items()},
+        "silent": {
+            name: now - (time.monotonic() - backend.silence.since)
+            for name, backend in backends.items()
+            if backend.silence.since is not None
+        },
         "endings": telemetry.endings.summaries(now),
         "replicas": {
             replica.key: telemetry.trips.summary(name, served_as, now) | {"passed": replica.activity.last_passed}
@@ -123,6 +128,7 @@ def _models(roster: Roster, views: Sequence[Json], waiting: Counter[str], now: f
             "evidence": evidence_for(replicas, judged["last_answered"], passed, interval, now),
             "replicas": [{"backend": replica.backend.name, "served_as": replica.card.name} for replica in replicas],
             "in_rotation": _in_rotation(replicas),
+            "wakes": any(replica.backend.may_be_woken for replica in replicas),
             "fallbacks": settings.model.fallbacks,
             "waiting": sum(waiting[each] for each in names),
         }
@@ -140,6 +146,9 @@ def _backend(service: Service, backend: Backend, views: Sequence[Json], now: flo
         "probe": probe,
         "since": backend.drained_since or backend.since,
         "in_flight": sum(view["in_flight"].get(backend.name, 0) for view in views),
+        "silent_since": min(
+            (view["silent"][backend.name] for view in views if backend.name in view["silent"]), default=None
+        ),
         "cure": backend.cure_status(now),
         "max_concurrency": load.cap,
         "weight": load.weight,

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from gateway.fleet.backend import NOT_ANSWERING
+from gateway.fleet.treatment import DOING, Cure
 from gateway.json import Json
 from gateway.text import span
 
@@ -69,7 +70,7 @@ def verdict_on(status: Json, own_troubles: Sequence[str] = ()) -> Verdict:
 
 def _of_model(model: Json) -> Iterator[Problem]:
     name = model["name"]
-    if not model["in_rotation"]:
+    if not model["in_rotation"] and not model["wakes"]:
         yield Problem(Kind.UNSERVED, f"{name} has no healthy replica", model=name)
     if failing := model["failing"]:
         text = "{name} fails {share:.0%} of its requests ({failed} of the last {of}): {why}"
@@ -79,7 +80,11 @@ def _of_model(model: Json) -> Iterator[Problem]:
 def _of_backend(backend: Json, now: float) -> Iterator[Problem]:
     """A drain or a sleep is the operator's own doing, and matters only if it leaves a model unserved."""
     name, reach = backend["name"], backend["probe"]["state"]
-    if since := backend.get("silent_since"):
+    if why := backend["cure"]["gave_up"]:
+        yield Problem(Kind.GAVE_UP, f"{name} needs a person: {why}", name)
+    if backend["cure"]["doing"] == DOING[Cure.RESTART]:
+        yield Problem(Kind.UNREACHABLE, f"{name} is {DOING[Cure.RESTART]}", name)
+    elif since := backend["silent_since"]:
         yield Problem(Kind.SILENT, f"{name} is silent: it has had requests and no output for {span(now - since)}", name)
     elif backend["state"] != "draining" and reach in ("down", "starting", NOT_ANSWERING):
         yield Problem(Kind.UNREACHABLE, f"{name} is {reach}", name)

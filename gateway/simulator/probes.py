@@ -55,7 +55,7 @@ def _metrics(settings: Settings, scheduler: Scheduler) -> str:
     ranks = [_gauges(settings, scheduler, rank) for rank in range(settings.ranks)]
     lines = []
     for name in ranks[0]:
-        lines.append(f"# TYPE {settings.flavor}:{name} gauge\n")
+        lines.append(f"# TYPE {settings.flavor}:{name} {'counter' if name.endswith('_total') else 'gauge'}\n")
         for gauges in ranks:
             lines += [f"{settings.flavor}:{name}{{{key}}} {float(value)}\n" for key, value in gauges[name].items()]
     return "".join(lines)
@@ -65,6 +65,7 @@ def _gauges(settings: Settings, scheduler: Scheduler, rank: int) -> dict[str, di
     """One data-parallel rank's series, by name and labels. Requests are dealt to the ranks in turn."""
     running, waiting = (len(range(rank, total, settings.ranks)) for total in (scheduler.decoding, scheduler.waiting))
     cache_use = min(running * settings.ranks / (settings.slots or _SEQUENCES_THAT_FILL_THE_CACHE), 1) * 0.5
+    cache_use += min(scheduler.prefill_seconds / 1000, 0.4)  # a prompt fills the cache as it is read
     model = f'model_name="{next(iter(settings.models), "")}"'
     if settings.flavor == "sglang":
         labels = f'engine_type="unified",{model},moe_ep_rank="0",pp_rank="0"'
@@ -75,6 +76,7 @@ def _gauges(settings: Settings, scheduler: Scheduler, rank: int) -> dict[str, di
             "num_running_reqs": dict.fromkeys(reporters, running),
             "num_queue_reqs": dict.fromkeys(reporters, waiting),
             "token_usage": dict.fromkeys(reporters, cache_use),
+            "generation_tokens_total": {model: scheduler.generated},
         }
     labels = f'engine="{rank}",{model}'
     discarded = settings.asleep and settings.weights_discarded
@@ -88,5 +90,6 @@ def _gauges(settings: Settings, scheduler: Scheduler, rank: int) -> dict[str, di
         "num_requests_waiting": {labels: waiting},
         "num_requests_waiting_by_reason": {f'{labels},reason="capacity"': waiting},
         "kv_cache_usage_perc": {labels: cache_use},
+        "generation_tokens_total": {labels: scheduler.generated},
         "engine_sleep_state": {f'{labels},sleep_state="{state}"': value for state, value in sleep.items()},
     }

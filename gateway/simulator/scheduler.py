@@ -20,7 +20,14 @@ class Scheduler:
         self._settings = settings
         self._queue: deque[asyncio.Future[None]] = deque()
         self._blocks: OrderedDict[int, None] = OrderedDict()
+        self._prefills: list[float] = []
         self.decoding = 0
+        self.generated = 0
+
+    @property
+    def prefill_seconds(self) -> float:
+        """How long the prompts now being read have taken so far."""
+        return sum(time.monotonic() - began for began in self._prefills)
 
     @property
     def waiting(self) -> int:
@@ -51,7 +58,11 @@ class Scheduler:
         """Reads the prompt, and returns how many of its tokens were cached."""
         cached = prompt.tokens * self._cache(prompt.text) // max(len(prompt.text), 1)
         if speed := self._settings.prefill_tokens_per_second:
-            await asyncio.sleep((prompt.tokens - cached) / speed)
+            self._prefills.append(began := time.monotonic())
+            try:
+                await asyncio.sleep((prompt.tokens - cached) / speed)
+            finally:
+                self._prefills.remove(began)
         return cached
 
     def _cache(self, text: str) -> int:
@@ -79,6 +90,7 @@ class Scheduler:
         settings = self._settings
         if settings.asleep or settings.hung:
             await self.awake()
+        self.generated += settings.stream_interval
         if settings.tokens_per_second is None:
             await asyncio.sleep(0)
             return last_due

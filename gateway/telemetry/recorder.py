@@ -172,7 +172,7 @@ class Telemetry:
     ) -> None:
         """A quarantine has its `grounds`, and the attempt that was its `cause`. Only the incident gets `details`."""
         evidence = cause and incidents.of_step(cause, None, self.config.incidents.excerpts)
-        excerpt = evidence["excerpt"] if evidence else None
+        excerpt = incidents.as_written(evidence) if evidence else None
         incident = self._file(incidents.incident(change.value, place, reason, excerpt=excerpt, **details))
         if change in (Change.QUARANTINED, Change.READMITTED):
             # A record, since a quarantine outlasts the list of incidents.

@@ -43,7 +43,7 @@ def test_odd_cards_are_skipped_and_an_adapter_has_its_parents_context():
 
 def test_real_gauges_are_read():
     page = captured("vllm-0.32.0", "get_metrics")
-    assert VLLM.gauges(page) == Gauges(0, 0, 0, asleep=False)
+    assert VLLM.gauges(page) == Gauges(0, 0, 0, asleep=False, progress=(1513, 646, 0, 0))
     assert VLLM.gauges(page.replace("} 1.0", "} 0.0")).asleep
     assert VLLM.gauges(page.replace("} 0.0", "} 0.5"))[:3] == (0.5, 0.5, 0.5)
     assert SGLANG.gauges(captured("sglang-0.5.23", "get_metrics").replace("} 0.0", "} 0.5"))[:3] == (0.5, 0.5, 0.5)

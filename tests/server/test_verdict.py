@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from aiohttp import web
@@ -106,6 +107,60 @@ async def test_clients_that_leave_count_only_if_they_waited_long_for_nothing(sta
     assert model["results"]["abandoned"] == abandoned
     why = model["failing"] and model["failing"]["why"]
     assert why == ("Backend a sent nothing before the client left" if abandoned else None)
+
+
+SILENT = {"timeouts": {"stall": 0.3}, "health": {"interval": 0.02}}
+
+
+@pytest.mark.parametrize("flavor", ["vllm", "sglang"])
+async def test_an_engine_that_answers_its_probes_and_generates_nothing_is_named(start, hook, capsys, flavor):
+    section, messages = hook
+    rig = await start(flavor, webhook=section, **SILENT)
+    await rig.ask()
+    rig.a.fail(pause := Pause(), times=12, when=from_clients)
+    clients = asyncio.gather(*(rig.ask(user="someone", stream=True) for _ in range(12)))
+    (message,) = await until(lambda: messages)
+    assert (message["event"], message["backend"]) == ("suspect", "a")
+    code, said = await check(rig, capsys)
+    assert code == 1
+    assert re.search(r"a is silent: it has had requests and no output for \d+s", said)
+    assert await rig.metric("backend_silent", backend="a") == 1
+    assert rig.backend("a").silence.stuck
+
+    pause.until.set()
+    assert {got.error for got in await clients} == {None}
+    await until(lambda: rig.backend("a").silence.since is None)
+    assert await check(rig, capsys) == (0, "All is well.\n")
+    assert not rig.quarantined("a")
+
+
+async def after_probes(rig, number):
+    """They are at least `health.interval` apart, so they measure the time that the gateway has had to see silence."""
+    for _ in range(number):
+        last = rig.backend("a").last_probed
+        await until(lambda last=last: rig.backend("a").last_probed > last)
+        assert (await rig.get("/admin/status"))["backends"][0]["silent_since"] is None
+
+
+@pytest.mark.parametrize("flavor", ["vllm", "sglang"])
+async def test_an_engine_that_is_reading_a_long_prompt_is_not_silent(start, flavor):
+    rig = await start(SimulatedEngine(flavor, prefill_tokens_per_second=0.01), **SILENT)
+    client = asyncio.create_task(rig.ask(stream=True))
+    await until(lambda: rig.a.running)
+    await after_probes(rig, 25)
+    client.cancel()
+
+
+async def test_an_unstreamed_attempt_is_no_sign_of_silence_until_it_is_overdue(start):
+    rig = await start("vllm", **SILENT)
+    rig.a.fail(Stall(), times=2, when=from_clients)
+    clients = [asyncio.create_task(rig.ask(user="someone", tools=1))]
+    (record,) = await until(lambda: clients_requests(rig.a))
+    assert not record.body.get("stream")
+    await after_probes(rig, 25)
+    clients.append(asyncio.create_task(rig.ask(user="someone", tools=1, limit=2)))
+    await until(lambda: rig.backend("a").silence.since)
+    asyncio.gather(*clients).cancel()
 
 
 async def test_a_clients_own_mistakes_are_not_the_models(rig):
