@@ -2,7 +2,8 @@
 
 import argparse
 import asyncio
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -32,6 +33,7 @@ class Report:
     problems: list[str] = field(default_factory=list)
     copy_tests: list[str] = field(default_factory=list)
     """Some sound models cannot copy, so a failure is not a problem."""
+    inconclusive: list[str] = field(default_factory=list)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,13 +49,16 @@ def run(args: argparse.Namespace) -> int:
         raise Problem(str(error), exit_code=2) from None
     print("The config is valid.", flush=True)
     if args.offline:
+        for missing in _missing_programs(config):  # The file may be meant for another machine.
+            print(f"Note: {printable(missing)}")
         return 0
     report = asyncio.run(_check_fleet(config))
     heading = ("BACKEND", "REACHED", "KEY", "ENGINE", "VERSION", "SERVES", "CONTEXT", "TOK/S", "CANARY")
     print(f"\n{table(heading, report.rows)}\n")
     if report.copy_tests:
         print(*(f"Copy test: {printable(result)}" for result in report.copy_tests), "", sep="\n")
-    print("\n".join(f"FAIL  {printable(problem)}" for problem in report.problems) or "All checks passed.")
+    lines = [f"INCONCLUSIVE  {each}" for each in report.inconclusive] + [f"FAIL  {each}" for each in report.problems]
+    print("\n".join(map(printable, lines)) or "All checks passed.")
     return 1 if report.problems else 0
 
 
@@ -70,10 +75,12 @@ async def _check_fleet(config: Config) -> Report:
         f"{host} does not resolve; check its spelling, and that its Service has pods" for host in discovery.failing
     ]
     problems += _naming_mistakes(config, Catalog(backends, config))
+    problems += _missing_programs(config)
     if state.mode == "degraded":
         problems.append("Redis is not answering; check redis.url")
     copy_tests = [result for report in reports for result in report.copy_tests]
-    return Report([row for report in reports for row in report.rows], problems, copy_tests)
+    inconclusive = [each for report in reports for each in report.inconclusive]
+    return Report([row for report in reports for row in report.rows], problems, copy_tests, inconclusive)
 
 
 async def _check_backend(client: Client, backend: Backend, config: Config) -> Report:
@@ -87,21 +94,44 @@ async def _check_backend(client: Client, backend: Backend, config: Config) -> Re
     key = "accepted" if backend.config.api_key else "none"
     about = (backend.name, "yes", key, backend.server.engine.name, found.version)
     if found.asleep or not found.cards:
-        trouble = "is asleep; wake it" if found.asleep else "lists no models; load one"
-        return Report([(*about, ", ".join(backend.replicas), None, None, None)], [f"{backend.name} {trouble}"])
+        report = Report([(*about, ", ".join(backend.replicas), None, None, None)])
+        if found.asleep and backend.config.wakes:
+            report.inconclusive.append(f"{backend.name} is asleep, and will be woken by a request")
+        else:
+            trouble = "is asleep; wake it" if found.asleep else "lists no models; load one"
+            report.problems.append(f"{backend.name} {trouble}")
+        return report
     report = Report()
+    # One setting gives vLLM its routes to flush and to sleep.
+    if backend.config.wakes and not (found.engine.wake and found.flushes):
+        needs = "that needs vLLM with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode"
+        report.problems.append(f"{backend.name} has wake or sleep_after, but cannot sleep; {needs}")
     for name, replica in backend.replicas.items():
         # An adapter runs on its base model's weights, and loading one would evict another.
         sender = _sender(client, replica, config) if replica.may_be_checked and not replica.card.parent else None
-        canaries = await _canaries(sender) if sender else []
+        canaries = await _canaries(sender.chat) if sender and replica.generates is not False else []
+        writes = bool(canaries) and not canaries[-1].refused
+        if sender and not writes and replica.embeds is not False:
+            canaries = await _canaries(sender.embedding)
         verdict, problem = _judge(canaries)
         pace = canaries[-1].attempt.token_seconds if canaries else None
         report.rows.append((*about, name, replica.card.context, pace and f"{1 / pace:.0f}", verdict))
         if problem:
             report.problems.append(f"{name} on {backend.name} {problem}")
-        if sender and config.health.copy_test and _answered(canaries[-1]):
-            report.copy_tests.append(f"{name} on {backend.name} {await _copy_test(sender)}")
+        elif verdict is Result.INCONCLUSIVE:
+            report.inconclusive.append(f"{name} on {backend.name} {canaries[-1].summary}")
+        if sender and writes and config.health.copy_test and _answered(canaries[-1]):
+            copied = await _copy_test(sender)
+            report.copy_tests.append(f"{name} on {backend.name} {copied}")
+            if copied.startswith("failed") and verdict is Result.PASSED:
+                report.inconclusive.append(f"{name} on {backend.name} failed the copy test, as some sound models do")
     return report
+
+
+def _missing_programs(config: Config) -> Iterator[str]:
+    for name, backend in config.backends.items():
+        if backend.restart and shutil.which(program := backend.restart[0]) is None:
+            yield f"backends.{name}.restart: there is no program {program} that this user can run; give its full path"
 
 
 def _sender(client: Client, replica: Replica, config: Config) -> CanarySender:
@@ -110,11 +140,11 @@ def _sender(client: Client, replica: Replica, config: Config) -> CanarySender:
     return CanarySender(client, replica.target, replica.place(replica.card.name), settings, patience)
 
 
-async def _canaries(sender: CanarySender) -> list[Canary]:
+async def _canaries(send: Callable[[], Awaitable[Canary]]) -> list[Canary]:
     canaries: list[Canary] = []
 
     async def run(_: bool) -> Canary:
-        canaries.append(await sender.chat())
+        canaries.append(await send())
         return canaries[-1]
 
     await examine(Standing(), run)

@@ -4,9 +4,11 @@ import argparse
 import asyncio
 import itertools
 import logging
+import math
 import random
 import socket
 import textwrap
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -20,12 +22,25 @@ from gateway.background import Background
 from gateway.cli import server
 from gateway.config import Config
 from gateway.json import Json
-from gateway.simulator import Drop, Fault, Flood, Loop, RightAnswer, Salad, SimulatedEngine, right_answer
+from gateway.simulator import (
+    Drop,
+    Fault,
+    Flood,
+    Loop,
+    RightAnswer,
+    Salad,
+    SimulatedEngine,
+    restart_command,
+    right_answer,
+)
 
 MODEL = "demo"
 QUESTION = "Tell me about the harbour."
 BAD = "arc"
 BAD_SERVES = "/llm/models/demo"
+LONE = "solo"
+"""The name of a model that has one engine, and of that engine."""
+LOADING_SECONDS = 2
 COOLDOWN_SECONDS = 1
 SPELL_SECONDS = 20
 """How long the bad engine stays sound, and then broken, once the tour is over."""
@@ -57,12 +72,15 @@ async def _demo(listener: socket.socket) -> None:
         BAD: engine_of("vllm", [BAD_SERVES], tokens_per_second=60),
         "spark-1": engine_of("sglang", [MODEL], tokens_per_second=55),
         "spark-2": engine_of("vllm", [MODEL], tokens_per_second=55),
+        LONE: engine_of("vllm", [LONE], tokens_per_second=120),
     }
     async with AsyncExitStack() as stack:
         for engine in engines.values():
             await stack.enter_async_context(engine)
+        backends: Json = {name: {"url": engine.url, "max_concurrency": 4} for name, engine in engines.items()}
+        backends[LONE]["restart"] = await stack.enter_async_context(restart_command(engines[LONE], LOADING_SECONDS))
         config = {
-            "backends": {name: {"url": engine.url, "max_concurrency": 4} for name, engine in engines.items()},
+            "backends": backends,
             "models": {MODEL: {"served_as": [BAD_SERVES]}},
             "health": {"cooldown": COOLDOWN_SECONDS},
             "timeouts": {"shutdown": 2},
@@ -88,6 +106,7 @@ class _Tour:
         self._url = url
         self._engines = engines.values()
         self._bad = engines[BAD]
+        self._lone = engines[LONE]
         self._http = http
         self._tasks = tasks
         self._request_id = ""
@@ -117,6 +136,13 @@ class _Tour:
         _say("\n5. A coding agent's turn on /v1/messages. Its engine floods in the second tool call. The agent gets:\n")
         self._flood_once(at=TURN.tokens - 5)
         await self._explain("the turn", sound=await self._show_turn() == [TURN.reasoning, TURN.text, *TURN.calls])
+
+        _say(f"\n6. The model {LONE!r} has one engine, and a restart command. The engine goes bad in mid-answer:\n")
+        began = time.time()
+        self._lone.fail(Flood(at=40))
+        self._lone.fail(Flood(), times=None, until="restarted")
+        text = await self._show(self._url, LONE)
+        await self._explain("the text", sound=text == right_answer(QUESTION).text, lone_since=began)
 
         body = orjson.dumps({"model": MODEL, "messages": [{"role": "user", "content": "Hello"}]}).decode()
         _say(
@@ -158,11 +184,13 @@ class _Tour:
                     _say(f"   | {label:<12} {blocks[-1]}")
         return blocks
 
-    async def _explain(self, what: str, sound: bool) -> None:
+    async def _explain(self, what: str, sound: bool, lone_since: float = math.inf) -> None:
         _say("")
         for incident in reversed(await self._service.state.entries()):
             if incident["request_id"] == self._request_id:
                 _say(f"   - {incident['backend']} {incident['message']}")
+            elif incident["backend"] == LONE and incident["time"] > lone_since and incident["kind"] != "canary":
+                _say(f"   - {LONE} {incident['kind']}: {incident['message']}")
         _say(f"   - {what} is {'exactly' if sound else 'NOT'} a sound engine's answer")
 
     async def _ask(self, url: str, model: str, question: str) -> AsyncIterator[str]:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gateway.cli import main
-from gateway.simulator import Damage, Flood, SimulatedEngine
+from gateway.simulator import Damage, Flood, Loop, NullVectors, SimulatedEngine
 from tests.harness import until
 
 
@@ -42,7 +42,7 @@ async def test_a_sound_fleet_passes(engine, check):
     assert has_line(text, r"arc +yes +accepted +llm-scaler +0.32.0 +/llm/q +32768 +[\d-]+ +passed")
     assert has_line(text, r"spark +yes +none +sglang +0.5.23 +qwen +50000 .* passed")
     assert has_line(text, "base .* passed")
-    assert has_line(text, "vectors .* skipped")
+    assert has_line(text, "vectors .* passed")
     assert has_line(text, "arc .* tuned .* skipped")
     assert text.endswith("All checks passed.\n")
     assert "engine-secret" not in text
@@ -84,6 +84,34 @@ async def test_a_failed_copy_test_is_shown_and_leaves_the_exit_code_alone(engine
     assert code == 0
     assert has_line(text, "Copy test: sim on sound passed")
     assert has_line(text, r"Copy test: sim on damaged failed twice: it copied only \d of 12 words.*")
+
+
+async def test_a_loop_is_inconclusive_and_null_vectors_fail(engine, check):
+    loops, nulls = await engine("vllm"), await engine("vllm", ["e5"], embedding_only=True)
+    loops.fail(Loop(), times=None)
+    nulls.fail(NullVectors(), times=None)
+    code, text = await check({"backends": {"loops": {"url": loops.url}}})
+    assert (code, "All checks passed" in text) == (0, False)
+    assert has_line(text, r"INCONCLUSIVE  sim on loops degenerated \(loop.*")
+    code, text = await check({"backends": {"nulls": {"url": nulls.url}}})
+    assert code == 1
+    assert has_line(text, "FAIL  e5 on nulls failed 2 of 2 canaries: it sent a vector of nulls.*")
+
+
+async def test_cures_that_could_not_work_are_named(engine, check):
+    plain, ready = await engine("vllm"), await engine("vllm", dev_mode=True)
+    backends = {
+        "plain": {"url": plain.url, "restart": ["dokcer", "restart", "vllm"], "sleep_after": 60},
+        "ready": {"url": ready.url, "restart": ["sleep", 1], "sleep_after": 60},
+    }
+    code, text = await check({"backends": backends})
+    assert (code, text.count("FAIL")) == (1, 2)
+    assert has_line(text, "FAIL  backends.plain.restart: there is no program dokcer .*")
+    assert has_line(text, "FAIL  plain has wake or sleep_after, but cannot sleep; .*VLLM_SERVER_DEV_MODE.*")
+    code, text = await check({"backends": backends}, "--offline")
+    assert (code, "no program dokcer" in text) == (0, True)
+    code, text = await check({"backends": {"a": {"url": plain.url, "restart": "docker restart vllm"}}})
+    assert (code, "must be a list of words" in text) == (2, True)
 
 
 async def test_backends_are_checked_side_by_side(engine, check):

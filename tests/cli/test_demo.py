@@ -8,11 +8,11 @@ from gateway.simulator import right_answer
 from tests.harness import process, program, until
 
 
-async def test_the_demo_shows_a_rescue_a_quarantine_a_readmission_and_an_agents_turn_and_keeps_serving():
+async def test_the_demo_shows_a_rescue_a_quarantine_a_readmission_an_agents_turn_and_a_restart_and_keeps_serving():
     curl = program("curl")
     async with process("demo") as demo:
         command = shlex.split((await demo.printed(r"  curl (.*)\n"))[1])
-        _, direct, rescued, quarantined, readmitted, turn = re.split(r"(?m)^\d\. ", "".join(demo.lines))
+        _, direct, rescued, quarantined, readmitted, turn, lone = re.split(r"(?m)^\d\. ", "".join(demo.lines))
         assert "/health says 200" in direct
         assert "!" * 20 in direct
         assert "!!" not in rescued
@@ -24,6 +24,8 @@ async def test_the_demo_shows_a_rescue_a_quarantine_a_readmission_and_an_agents_
         assert re.findall(r"\| (\w+)", turn) == ["thinking", "text", "read_file", "run_command"]
         assert "degenerated (flood" in turn
         assert "the turn is exactly a sound engine's answer" in turn
+        assert re.search("degenerated.*quarantined.*restarted.*readmitted.*carried on the answer", lone, re.DOTALL)
+        assert ("!!" in lone, "the text is exactly a sound engine's answer" in lone) == (False, True)
 
         asking = await asyncio.create_subprocess_exec(
             curl, "-sS", "--noproxy", "*", *command, stdout=asyncio.subprocess.PIPE
