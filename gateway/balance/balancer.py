@@ -52,7 +52,7 @@ class Balancer:
         offer = partial(self._offer, routing, time.time())
         key = routing.config.auth.keys.get(routing.key)
         urgent, background = bool(routing.tried), bool(key and key.background)
-        waiter = Waiter(offer, work, routing.config.queue, model, party, urgent, background)
+        waiter = Waiter(offer, work, routing.config.queue, model, party, urgent, background, routing.key)
         lease = await self.dispatcher.lease(waiter)
         lease.replica.backend.last_used = time.time()
         self._telemetry.metrics.queue_wait.observe(model, seconds=lease.waited)

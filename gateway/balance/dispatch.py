@@ -52,6 +52,8 @@ class Waiter:
     """Whose turn it spends."""
     urgent: bool = False
     background: bool = False
+    key: str = ""
+    since: float = field(default_factory=time.time)
     awaiting: str | None = None
     """If it waits for a replica to come back and not for a slot: which, and why."""
     granted: asyncio.Future[Lease] = field(init=False)

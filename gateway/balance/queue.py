@@ -1,7 +1,7 @@
 """The order in which waiting requests are served, and which of them goes when there are too many. No I/O."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from itertools import count
 from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
@@ -45,6 +45,12 @@ class FairQueue(Generic[W]):
 
     def __bool__(self) -> bool:
         return bool(self.depth)
+
+    def __iter__(self) -> Iterator[W]:
+        yield from self._urgent
+        for lanes in self._parties.values():
+            for lane in lanes.values():
+                yield from lane
 
     def __contains__(self, waiter: W) -> bool:
         return waiter in self._urgent or waiter in self._parties.get(waiter.party, {}).get(waiter.model, ())

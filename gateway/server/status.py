@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from operator import itemgetter
 
 from gateway.fleet.backend import Backend, BackendState, Replica
 from gateway.fleet.roster import Roster
@@ -16,6 +17,7 @@ from gateway.telemetry.activity import RECENT_SECONDS, STEP_SECONDS, WORRYING_TR
 from gateway.telemetry.endings import judge
 from gateway.telemetry.ledger import total_usage
 from gateway.telemetry.series import Labels
+from gateway.telemetry.trace import NO_KEY
 
 VIEW_FORM = 2
 
@@ -54,6 +56,10 @@ def own_view(service: Service) -> Json:
         "id": service.state.gateway_id,
         "in_flight": {name: backend.load.in_flight for name, backend in backends.items() if backend.load.in_flight},
         "waiting": {model: depth for model, depth in service.balancer.dispatcher.queue.depth.items() if model},
+        "waiters": _by_key(
+            {"model": each.model, "key": each.key or NO_KEY, "requests": 1, "since": each.since}
+            for each in service.balancer.dispatcher.queue
+        ),
         "unreachable": [name for name, backend in backends.items() if backend.reach is BackendState.DOWN],
         "backends": {name: peers.own_view(backend) for name, backend in backends.items()},
         "silent": {
@@ -131,6 +137,7 @@ def _models(roster: Roster, views: Sequence[Json], waiting: Counter[str], now: f
             "wakes": any(replica.backend.may_be_woken for replica in replicas),
             "fallbacks": settings.model.fallbacks,
             "waiting": sum(waiting[each] for each in names),
+            "waiters": _by_key(row for view in views for row in view["waiters"] if row["model"] in names),
         }
 
 
@@ -184,6 +191,14 @@ def _replica(service: Service, replica: Replica, backend: Json, views: Sequence[
         "next_canary": None if due is None else max(due, now),
         "activity": {"step_seconds": STEP_SECONDS, "attempts": attempts, "trips": tripped},
     }
+
+
+def _by_key(waiters: Iterable[Json]) -> list[Json]:
+    """One row for each key and model, the longest wait first."""
+    rows: dict[tuple[str, str], Json] = {}
+    for waiter in sorted(waiters, key=itemgetter("since")):
+        rows.setdefault((waiter["key"], waiter["model"]), waiter | {"requests": 0})["requests"] += waiter["requests"]
+    return list(rows.values())
 
 
 def _sightings(replica: Replica, views: Sequence[Json]) -> list[Json]:

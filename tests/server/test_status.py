@@ -61,6 +61,8 @@ async def test_load_speed_and_queue_and_no_secret(start):
     assert (status["backends"][0]["in_flight"], status["backends"][0]["max_concurrency"]) == (1, 1)
     assert status["queues"] == [{"model": "sim", "depth": 1}]
     assert status["models"][0]["waiting"] == 1
+    (waiter,) = status["models"][0]["waiters"]
+    assert (waiter["key"], waiter["requests"], waiter["since"] < status["time"]) == ("anonymous", 1, True)
     assert "engine-secret" not in json.dumps(status)
     pause.until.set()
     await asking
