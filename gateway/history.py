@@ -21,16 +21,16 @@ def turns_of(messages: Any) -> list[Turn]:
 
 def _turn(message: Any) -> Turn:
     if not isinstance(message, dict):
-        return Turn("human", _text(message))
+        return Turn("human", text_of(message))
     name = message.get("role")
     role = _ROLES.get(name) if isinstance(name, str) else None
-    text = _text(message.get("content"))
+    text = text_of(message.get("content"))
     if role == "assistant" and (calls := _calls(message)):
         return Turn(role, "\n".join([text, *(arguments for _, arguments in calls)]), calls)
     return Turn(role or "human", text)
 
 
-def _text(content: Any) -> str:
+def text_of(content: Any) -> str:
     if isinstance(content, str):
         return content
     if not isinstance(content, list):

@@ -1,5 +1,6 @@
 """JSON that came from a client or an engine, where any value may stand anywhere."""
 
+import re
 from typing import Any
 
 import pydantic_core
@@ -10,6 +11,12 @@ Body = bytes | bytearray
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 """What reading JSON of the wrong shape raises."""
 
+MAX_HALF_PAIRS = 100_000
+
+_HALF_PAIR = re.compile(
+    rb"\\u[dD](?:[89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u[dD].)[0-9a-fA-F]{2})"
+)
+
 
 def loads(text: str | Body) -> Any:
     """Unlike orjson, this keeps every digit of an integer. It raises ValueError, also for nesting past 200 levels."""
@@ -18,6 +25,13 @@ def loads(text: str | Body) -> Any:
 
 def dumps(value: object) -> bytes:
     return pydantic_core.to_json(value, inf_nan_mode="null")
+
+
+def without_half_pairs(text: Body) -> Body:
+    """U+FFFD takes the place of each half of a surrogate pair, which JavaScript leaves where it cuts a string."""
+    # With escaped backslashes spelt another way, each one that is left begins an escape.
+    whole, halves = _HALF_PAIR.subn(rb"\\ufffd", text.replace(b"\\\\", b"\\u005c"), MAX_HALF_PAIRS)
+    return whole if halves else text
 
 
 def sets(body: Json, fields: frozenset[str]) -> bool:

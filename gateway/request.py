@@ -22,6 +22,7 @@ MAX_ECHOED_CHOICES = 128
 JSON_GRAMMARS = frozenset({"response_format", "structured_outputs", "guided_json", "json_schema"})
 """The fields that can ask for JSON."""
 _GRAMMARS = frozenset({"guided_regex", "guided_choice", "guided_grammar", "structural_tag", "regex", "ebnf"})
+_THINKING_SWITCHES = ("enable_thinking", "thinking")
 
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -118,6 +119,11 @@ class Request:
         return [text for text in texts for _ in range(min(self._copies, MAX_ECHOED_CHOICES))]
 
     @property
+    def prefilled(self) -> bool:
+        """Whether the client has begun the answer itself."""
+        return self.route.guarded and bool(self.body.get("continue_final_message"))
+
+    @property
     def has_tools(self) -> bool:
         """Whether the model may call any. Their parser may then swallow tokens for minutes."""
         get = self.body.get
@@ -161,3 +167,17 @@ class Request:
 def token_limit(body: Json, keys: Sequence[str]) -> int | None:
     limit = next((whole_number(body[key]) for key in keys if body.get(key) is not None), None)
     return None if limit and limit < 0 else limit  # to some servers -1 means no limit
+
+
+def with_thinking(body: Json, on: bool) -> Json:
+    """The switch has two names, and each model's template reads one."""
+    given = body.get("chat_template_kwargs")
+    switches = dict.fromkeys(_THINKING_SWITCHES, on)
+    return body | {"chat_template_kwargs": given | switches if isinstance(given, dict) else switches}
+
+
+def thinking_switch(body: Json) -> bool | None:
+    """Whether the request switches thinking on. None if it leaves that to the model."""
+    said = [dig(body, "chat_template_kwargs", name) for name in _THINKING_SWITCHES]
+    effort = body.get("reasoning_effort")
+    return next((each for each in said if isinstance(each, bool)), None if effort is None else effort != "none")

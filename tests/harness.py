@@ -35,6 +35,8 @@ APIS = tuple(PATHS)
 TOOLS = ("search", "open_page")
 PATIENCE_SECONDS = 20
 SDK_KEY = "the-sdks-secret"
+NEVER_STOPS = {"sglang": "0.5.19"}
+"""By flavor, a version that decodes on after its client has left."""
 
 
 async def until(condition, patience=PATIENCE_SECONDS):

@@ -9,7 +9,7 @@ import pytest
 from gateway import create_app
 from gateway.config import ConfigError
 from gateway.simulator import Drop, Flood, Pause, SimulatedEngine, Stall, right_answer
-from tests.harness import QUESTION, config_for, request_body, until
+from tests.harness import NEVER_STOPS, QUESTION, config_for, request_body, until
 
 RIGHT = right_answer(QUESTION).text
 
@@ -151,7 +151,7 @@ async def test_a_drain_refuses_new_work_and_finishes_what_is_running_or_waiting(
 
 
 async def test_what_outlasts_a_drain_ends_in_an_error_and_its_engine_is_stopped(rig):
-    rig.b.ignores_disconnect = True
+    rig.b.version = NEVER_STOPS["sglang"]
     for engine in (rig.a, rig.b):
         engine.fail(Stall(at=5))
     stream = await rig.openai.chat.completions.create(**request_body(stream=True))

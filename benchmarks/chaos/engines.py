@@ -9,8 +9,8 @@ from functools import partial
 from benchmarks.chaos.plan import MODELS, Order, Planned
 from gateway.simulator import Drop, Flood, Record, SimulatedEngine
 
-# Messages and Responses reach the old ones through chat.
-_VERSIONS = {"plain-old": ("vllm", "0.14.0+xpu"), "thinker-old": ("sglang", "0.5.8")}
+# That SGLang decodes on after its client has left, unless it is told to stop first.
+_VERSIONS = {"plain-old": ("vllm", "0.14.0+xpu"), "thinker-old": ("sglang", "0.5.19")}
 _STREAM_INTERVALS = {"vllm": 16, "sglang": 7, "old": 24, "sound": 32}
 _TOKENS_PER_SECOND = 500
 """Any faster, and a flood would run to its limit before a busy gateway had read its start."""

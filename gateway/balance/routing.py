@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gateway.balance.affinity import Mark, Match
 from gateway.config import Config
-from gateway.failure import Cause, Failure, Trait
+from gateway.failure import Cause, Failure, Refusal, Trait
 from gateway.fleet.backend import Replica
 from gateway.fleet.catalog import Catalog
 from gateway.request import Request
@@ -24,6 +24,11 @@ class PastAttempt(NamedTuple):
     @property
     def failure(self) -> Failure | None:
         return self.step.failure
+
+    @property
+    def was_mended(self) -> bool:
+        """It was refused for something that the next attempt will have mended."""
+        return self.failure is not None and self.failure.cause is Cause.MENDED
 
     @property
     def was_refused(self) -> bool:
@@ -98,6 +103,8 @@ class Routing:
             ready := catalog.in_rotation(self.config.served_names(self.models[0]))
         ):
             return Offer(self.models[0], ready)
+        if self.tried and (last := self.tried[-1]).was_mended and self._could_serve(last.replica):
+            return Offer(last.model, [last.replica])  # It has the conversation's cache, and the mend is for it.
         ranked: dict[tuple[int, int, int, bool], list[Replica]] = {}
         for position, replica, failures in () if self.spent else self._candidates(catalog):
             if self._could_serve(replica):
@@ -119,9 +126,25 @@ class Routing:
             if replica.backend.is_expected_back(earliest) and self._would_serve(replica, failures)
         ]
 
+    def has_larger_context(self, catalog: Catalog, model: str, replica: Replica) -> bool:
+        """Whether the request could go on to another replica if it overflowed this one."""
+        return any(
+            (other.card.context or 0) > (replica.card.context or 0) and self._suits(model, other)
+            for other in catalog.in_rotation(self.config.served_names(model))
+        )
+
+    def require_prefill(self, catalog: Catalog) -> None:
+        """Keeps the request from replicas that would take the client's unfinished turn for a finished one."""
+        request = self.request
+        self.accepts = accepts = lambda replica: replica.target.takes_prefill(request)
+        replicas = [each for model in self.models for each in catalog.replicas(self.config.served_names(model))]
+        if replicas and not any(map(accepts, replicas)):
+            problem = "This model's engine cannot continue a prefill. End the conversation with a user's turn."
+            raise Refusal(Cause.INVALID_REQUEST, problem, "messages")
+
     def _candidates(self, catalog: Catalog) -> Iterator[tuple[int, Replica, list[Failure]]]:
         """Those that suit the request, whatever their state, each with its model's position and its failures."""
-        counted = self.counted
+        counted = [each for each in self.counted if not each.was_mended]
         for position, model in enumerate(self.models):
             for replica in catalog.replicas(self.config.served_names(model)):
                 if self._suits(model, replica):

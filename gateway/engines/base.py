@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from gateway.engines.template import Markers, Template
 from gateway.json import Json, dig, sets
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH, Headers, Request
 
@@ -21,7 +22,10 @@ _LOST_IN_STREAMS = frozenset(
     | {"return_token_ids", "return_prompt_token_ids", "return_prompt_text", "return_meta_info"}
     | {"return_hidden_states", "return_routed_experts", "routed_experts", "return_cached_tokens_details"}
 )
-_NEAREST_EFFORT = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}
+_SHAPE_THE_PROMPT = frozenset(
+    {"model", "prompt", "messages", "tools", "tool_choice", "documents", "reasoning_effort", "add_special_tokens"}
+    | {"chat_template", "chat_template_kwargs", "continue_final_message", "add_generation_prompt"}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,27 +92,6 @@ def context_in(entry: Json) -> int | None:
     return next((size for size in sizes if type(size) is int and size > 0), None)
 
 
-def samples(page: str, name: str, labels: str = "", rank: str = "engine") -> list[float]:
-    """One gauge's value for each data-parallel rank, which the label `rank` tells apart.
-
-    A rank's other series repeat its value or split it up, so the largest stands for them all.
-    Parsing the whole page would cost 100 times more.
-    """
-    pattern = rf"\n{re.escape(name)}((?:\{{[^\n]*\}})?) (\d{{1,15}}(?:\.\d+)?(?:e[+-]?\d\d?)?)(?!\S)"
-    by_rank: dict[str | None, float] = {}
-    for found, value in re.findall(pattern, f"\n{page}"):
-        if labels in found:
-            number = match[1] if (match := re.search(rf'[{{,]{rank}="(\w*)"', found)) else None
-            by_rank[number] = max(by_rank.get(number, 0), float(value))
-    return list(by_rank.values())
-
-
-def totals(page: str, *names: str, rank: str = "engine") -> tuple[float, ...]:
-    """Each name's sum over the ranks, or nothing if the page has none of them."""
-    found = [samples(page, name, rank=rank) for name in names]
-    return tuple(map(sum, found)) if any(found) else ()
-
-
 class Engine:
     name = "generic"
     owner: str | None = None
@@ -146,13 +129,10 @@ class Engine:
     """Where it serves a route of the gateway's, if under another path."""
     splits_tokens_for_stop = False
     """Whether a chunk may end inside a token when the request has stop strings."""
-    usage_options: Mapping[str, bool] = {"include_usage": True}
     mild_penalty: Mapping[str, float] = {"repetition_penalty": 1.15}
     """Sampling that gets a model out of a loop."""
     assumed_version = NEWEST
     """For a server that does not say."""
-    every_effort_since: Version = ()
-    """Earlier versions take only the reasoning efforts low, medium and high."""
     completion_limit: int | None = None
     """The token limit of a completion that sets none."""
 
@@ -178,24 +158,33 @@ class Engine:
         # The adapter was read as the model's name, and the other two would keep reasoning from the guard.
         for key in ("lora_path", "include_reasoning", "stream_reasoning"):
             body.pop(key, None)
-        if version < self.every_effort_since and (effort := _NEAREST_EFFORT.get(str(body.get("reasoning_effort")))):
-            body["reasoning_effort"] = effort
         if streamed:
             body["stream"] = True
             if path in (CHAT_PATH, COMPLETIONS_PATH):
-                body["stream_options"] = {**(body.get("stream_options") or {}), **self.usage_options}
+                body["stream_options"] = {**(body.get("stream_options") or {}), "include_usage": True}
         return body
 
     def headers(self, given: Headers, body: Json, version: Version) -> Headers:
         return given
 
-    def can_continue(self, card: Card) -> bool:
-        """A server that ignored `continue_final_message` would start the answer again, and nothing would show it."""
+    def counts_cheaply(self, path: str, template: Template, version: Version, limit: int | None) -> bool:
+        """Whether to ask for usage on every chunk. Without it, a failed attempt's tokens are counted by its chunks."""
         return False
 
-    def prefill(self, reasoning: str, text: str) -> Json:
-        """The final assistant message of a request that carries on from `text`."""
-        return {"role": "assistant", "content": text}
+    def assumed_template(self, card: Card) -> Template:
+        """What holds until the engine has rendered a prompt, which can only take the ability to continue away.
+
+        A server that ignored `continue_final_message` would start the answer again, and nothing would show it.
+        """
+        return Template()
+
+    def parsers_markers(self, page: Any) -> Markers | None:
+        """Those that its reasoning parser looks for, if the page at `version_path` names one."""
+        return None
+
+    def to_tokenize(self, body: Json) -> Json:
+        """The request to /tokenize that renders the same prompt as this one."""
+        return {key: value for key, value in body.items() if key in _SHAPE_THE_PROMPT}
 
     def mark_loaded(self, cards: Sequence[Card], page: Any) -> list[Card]:
         """The cards, with what `loaded_path` said of them."""
@@ -213,9 +202,12 @@ class KnownEngine(Engine):
     completes_raw_text = True
     takes_salt = True
     completion_limit = 16
-    # A chunk may hold many tokens, so only a running count says how many the client has when an attempt fails.
-    usage_options: Mapping[str, bool] = {"include_usage": True, "continuous_usage_stats": True}
+    markers: Markers | None = None
 
-    def can_continue(self, card: Card) -> bool:
-        # gpt-oss has a renderer of its own, which does not read `continue_final_message`.
-        return "gpt-oss" not in f"{card.name} {card.fields.get('root')}".lower()
+    def counts_cheaply(self, path: str, template: Template, version: Version, limit: int | None) -> bool:
+        return True
+
+    def assumed_template(self, card: Card) -> Template:
+        # gpt-oss has a renderer of its own, which /tokenize may not use, and which reads no `continue_final_message`.
+        names = f"{card.name} {card.fields.get('root')}".lower()
+        return Template(continues="gpt-oss" not in names, markers=self.markers)

@@ -7,12 +7,22 @@ import orjson
 
 from gateway.answer.events import Finish
 from gateway.failure import Cause, Failure
+from gateway.json import dig
 
 MAX_MESSAGE_CHARS = 4000
 MAX_PARAM_CHARS = 200
 
-_OVERFLOW = re.compile(r"context (length|size|window)|maximum (model|allowed) length|max_model_len", re.IGNORECASE)
-_QUEUE_FULL = re.compile(r"queue is full|queue full|too many (queued|waiting|concurrent)|at capacity", re.IGNORECASE)
+_OVERFLOW = re.compile(
+    r"context (length|size|window)|maximum (model|allowed) length|max_model_len|tokens is too large", re.IGNORECASE
+)
+# An engine that has faulted also says "try again later", so those words prove nothing.
+_BUSY = re.compile(
+    r"queue is full|queue full|too many (queued|waiting|concurrent)|at capacity|engine is currently busy|server busy"
+    r"|token backlog limit|aborted by a higher priority request|waiting timeout reached",
+    re.IGNORECASE,
+)
+_PRIORITY_DISABLED = "Using priority is disabled"
+_LACKS_API = re.compile(r"does not support .*API")
 # The patterns that blame a backend are anchored, because an engine's message may quote the client's own words.
 _UNKNOWN_MODEL = re.compile(r"^(the )?model\b.*(does not exist|not found)", re.IGNORECASE)
 # vLLM calls both of these a bad request: logprobs that are NaN, and (in 0.10) an engine that has died.
@@ -35,7 +45,6 @@ _FAILED_FINISHES = {
     "repetition": Failure(Cause.LOOP, "stopped the answer for repeating itself"),
 }
 _NAN = Failure(Cause.SERVER_ERROR, "stopped the answer because its logits were NaN")
-_SYSTEM_OUT_OF_PLACE = re.compile(r"system (message|role)|roles must alternate", re.IGNORECASE)
 
 
 def from_response(status: int, body: bytes) -> Failure:
@@ -66,11 +75,6 @@ def from_finish(finish: Finish) -> Failure | None:
     return _NAN if finish.stop == "NaN happened" else _FAILED_FINISHES.get(finish.reason)
 
 
-def is_about_system_message(failure: Failure) -> bool:
-    """Whether a chat template may have refused a system message that is not the first."""
-    return _SYSTEM_OUT_OF_PLACE.search(failure.engine_message) is not None
-
-
 def _message(error: Any) -> str:
     found = ((error.get("message") or error.get("detail")) if isinstance(error, dict) else error) or ""
     try:
@@ -83,14 +87,22 @@ def _message(error: Any) -> str:
     return said[:MAX_MESSAGE_CHARS].rsplit(" ", 1)[0] + " ..."
 
 
+def _is_about_the_request(status: int, said: str, error: Any) -> bool:
+    """Whether a 5xx is the client's mistake. vLLM answers 501 to whatever in a request it has not implemented."""
+    unimplemented = status == 501 and dig(error, "type") == "NotImplementedError" and not _LACKS_API.search(said)
+    return unimplemented or (status == 503 and said.startswith(_PRIORITY_DISABLED))
+
+
 def _classify(status: int, error: Any) -> Failure:
     said = _message(error)
     if status in (401, 403):
         return Failure(Cause.MISCONFIGURED, f"refused the gateway's key (status {status}); check its api_key")
-    if status == 429 or (status == 503 and _QUEUE_FULL.search(said)):
+    if status == 429 or (status == 503 and _BUSY.search(said)):
         return Failure(Cause.BUSY, "is too busy", said)
     if status == 404 and _UNKNOWN_MODEL.search(said):
         return Failure(Cause.MISCONFIGURED, "no longer serves a model that it listed", said)
+    if _is_about_the_request(status, said, error):
+        return Failure(Cause.REJECTED, f"refused the request (status {status})", said, 400)
     if status in (405, 501) or (status == 404 and said in ("", "Not Found", "File Not Found")):
         return Failure(Cause.NO_ROUTE, "does not have this route", engine_status=status)
     if isinstance(error, dict) and error.get("type") == "exceed_context_size_error":  # a 500 in some llama.cpp builds

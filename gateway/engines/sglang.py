@@ -2,19 +2,32 @@
 
 import secrets
 from collections.abc import Mapping
+from typing import Any
 
-from gateway.engines.base import Card, Gauges, KnownEngine, Order, Version, samples, totals
-from gateway.json import Json
+from gateway.engines.base import Card, Gauges, KnownEngine, Order, Version
+from gateway.engines.prometheus import samples, totals
+from gateway.engines.template import USUAL_MARKERS, Markers
+from gateway.json import Json, dig
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 
 _PROGRESS = ("sglang:prompt_tokens_total", "sglang:generation_tokens_total", "sglang:token_usage")
+_MARKERS_OF_PARSERS = {
+    **dict.fromkeys(("deepseek-r1", "deepseek-v3", "deepseek-v4", "deepseek-v41", "glm45", "kimi_k2"), USUAL_MARKERS),
+    **dict.fromkeys(("minimax", "nemotron_3", "qwen3", "qwen3-thinking", "step3", "step3p5"), USUAL_MARKERS),
+    "apertus2509": Markers("<|inner_prefix|>", "<|inner_suffix|>"),
+    "cohere_command4": Markers("<|START_THINKING|>", "<|END_THINKING|>"),
+    "gemma4": Markers("<|channel>thought\n", "<channel|>"),
+    "kimi": Markers("◁think▷", "◁/think▷"),
+    "minimax-m3": Markers("<mm:think>", "</mm:think>"),
+    "mistral": Markers("[THINK]", "[/THINK]"),
+}
 
 
 class SGLang(KnownEngine):
     name = owner = "sglang"
     # /health generates a token and takes a second, so it is only for builds that have no /ready.
     health_paths = ("/ready", "/health")
-    # This answer also holds the server's API key. Only its version is ever read.
+    # This answer also holds the server's API key. Only its version and its parser are ever read.
     version_path = "/get_server_info"
     model_info_path = "/get_model_info"
     # Some builds keep decoding after the connection closes.
@@ -22,7 +35,8 @@ class SGLang(KnownEngine):
     flush = (Order("/flush_cache?timeout=10"),)
     # Its own /classify is another API.
     renamed_paths: Mapping[str, str] = {"/classify": "/v1/classify"}
-    every_effort_since = (0, 5, 14)
+    # It drops a prefill's reasoning field, and appends its text to the generation prompt.
+    markers = USUAL_MARKERS
 
     def prepare(self, body: Json, path: str, card: Card, version: Version, streamed: bool) -> Json:
         body = super().prepare(body, path, card, version, streamed)
@@ -34,9 +48,12 @@ class SGLang(KnownEngine):
             body["rid"] = secrets.token_hex(16)
         return body
 
-    def prefill(self, reasoning: str, text: str) -> Json:
-        # The reasoning field is dropped, and without a closed think block the output is labelled as reasoning.
-        return super().prefill(reasoning, f"<think>{reasoning}</think>{text}" if reasoning else text)
+    def parsers_markers(self, page: Any) -> Markers | None:
+        return _MARKERS_OF_PARSERS.get(str(dig(page, "reasoning_parser")))
+
+    def to_tokenize(self, body: Json) -> Json:
+        # Its chat ignores this field, but its /tokenize refuses it beside `continue_final_message`.
+        return {key: value for key, value in super().to_tokenize(body).items() if key != "add_generation_prompt"}
 
     def gauges(self, page: str) -> Gauges:
         return Gauges(

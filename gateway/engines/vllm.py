@@ -2,9 +2,13 @@
 
 import secrets
 
-from gateway.engines.base import Gauges, KnownEngine, Order, Version, samples, totals
+from gateway.engines.base import Gauges, KnownEngine, Order, Version
+from gateway.engines.prometheus import samples, totals
+from gateway.engines.template import Template
 from gateway.json import Json
-from gateway.request import Headers, Request
+from gateway.request import CHAT_PATH, Headers, Request
+
+MAX_RECOUNTED_TOKENS = 2048
 
 _PROGRESS = (
     "vllm:prompt_tokens_total",
@@ -32,7 +36,6 @@ class VLLM(KnownEngine):
         Order("/wake_up?tags=kv_cache"),
     )
     splits_tokens_for_stop = True
-    every_effort_since = (0, 21)
 
     def streams_alike(self, request: Request, version: Version) -> bool:
         # In llm-scaler's 0.14, which signs as vLLM, only unstreamed answers keep reasoning apart from the text.
@@ -45,20 +48,20 @@ class VLLM(KnownEngine):
         suffix = f"-{secrets.token_hex(4)}".encode()
         return [(name, value + suffix if name == b"x-request-id" else value) for name, value in given]
 
-    def prefill(self, reasoning: str, text: str) -> Json:
-        # The chat template closes the think block itself. Which key it is read from depends on the version.
-        thoughts = {"reasoning": reasoning, "reasoning_content": reasoning} if reasoning else {}
-        return super().prefill(reasoning, text) | thoughts
+    def counts_cheaply(self, path: str, template: Template, version: Version, limit: int | None) -> bool:
+        # With a reasoning parser it recounts the whole answer for each token, on the event loop of all its streams.
+        recounts = version >= (0, 27) and path == CHAT_PATH and template.may_think
+        return not recounts or (limit is not None and limit <= MAX_RECOUNTED_TOKENS)
 
     def gauges(self, page: str) -> Gauges:
         cache_use = samples(page, "vllm:kv_cache_usage_perc") or samples(page, "vllm:gpu_cache_usage_perc")
-        awake = samples(page, "vllm:engine_sleep_state", 'sleep_state="awake"')
+        awake = samples(page, "vllm:engine_sleep_state", sleep_state="awake")
         return Gauges(
             running=sum(samples(page, "vllm:num_requests_running")),
             waiting=sum(samples(page, "vllm:num_requests_waiting")),
             cache_use=max(cache_use, default=0),
             asleep=0 in awake if awake else None,
-            weights_discarded=1 in samples(page, "vllm:engine_sleep_state", 'sleep_state="discard_all"'),
+            weights_discarded=1 in samples(page, "vllm:engine_sleep_state", sleep_state="discard_all"),
             progress=totals(page, *_PROGRESS),
         )
 

@@ -15,6 +15,7 @@ from gateway.json import dig
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 from gateway.upstream import Client
 from gateway.upstream.client import NETWORK_ERRORS, connection_failure
+from gateway.upstream.rendering import learn_templates
 
 MAX_PAGE_BYTES = 8 * 2**20
 MAX_VERSION_CHARS = 64
@@ -57,6 +58,7 @@ class Probe:
         other_models = backend.replicas.keys() != {card.name for card in cards}
         generates = await self._generates(engine) if fresh or other_models else None
         flushes = await self._flushes(engine) if fresh else None
+        await learn_templates(self._client, backend.server, engine, cards, patience, afresh=fresh)
         cards = engine.mark_loaded(cards, await self._document(engine.loaded_path))
         page = await self._optional(engine.metrics_path)
         gauges = engine.gauges((page or b"").decode(errors="replace"))

@@ -92,6 +92,11 @@ def pause(progress: Progress) -> float:
     return BACKOFF_SECONDS * len(progress.tried) if all_unwilling else 0
 
 
+def is_rescue(tried: Sequence[PastAttempt]) -> bool:
+    """Whether an attempt follows a failure. A refusal that was mended is none."""
+    return len(_ending_in(tried, Cause.MENDED)) < len(tried)
+
+
 def _spent(tried: Sequence[PastAttempt]) -> int:
     return sum(not (each.failure and each.failure.has(Trait.FREE)) for each in tried)
 

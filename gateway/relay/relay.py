@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, cast
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
@@ -20,10 +21,12 @@ from gateway.health import Blame
 from gateway.json import Body
 from gateway.relay import policy
 from gateway.relay.policy import Progress
+from gateway.request import Request
 from gateway.telemetry import Telemetry, Trace
 from gateway.telemetry.captures import Evidence
 from gateway.text import CHARS_PER_TOKEN
 from gateway.upstream import Attempt, Client, Transfer
+from gateway.upstream.room import Room
 from gateway.upstream.transfer import Emit, Reserve
 
 NOTEWORTHY_REPEATS = 5
@@ -40,6 +43,8 @@ class Relay:
     async def run(self, answer: Answer, routing: Routing, trace: Trace, emit: Emit, reserve: Reserve) -> Body:
         """Emit the answer as it comes, and give its last bytes. Raises a Refusal if it cannot be made whole."""
         try:
+            if answer.request.prefilled:
+                routing.require_prefill(self.balancer.roster.catalog)
             return await _Attempts(self, answer, routing, trace, emit, reserve).run()
         finally:
             self.blame.request_ended(routing)
@@ -64,6 +69,7 @@ class _Attempts:
         self._trace = trace
         self._emit = emit
         self._reserve = reserve
+        self._room = Room(relay.client, answer.request)
         self._last_bytes: Body | None = None
         self._doubtful: _Doubtful | None = None
 
@@ -111,7 +117,7 @@ class _Attempts:
             return Progress(routing.tried, retry)
         resume = transcript.resume()
         if isinstance(resume, Continue):
-            routing.accepts = _can_continue
+            routing.accepts = partial(_can_continue, self._request)
         if transcript.shown:
             routing.models = [lease.model]
         progress = Progress(routing.counted or routing.tried, retry, resume, exhausted=transcript.exhausted)
@@ -126,19 +132,27 @@ class _Attempts:
         relay, request, trace, routing = self._relay, self._request, self._trace, self._routing
         replica, transcript = lease.replica, self._answer.transcript
         joined, place = transcript.shown, replica.place(lease.model)
-        method = ("continue" if transcript.text else "retry") if routing.tried else None
+        method = ("continue" if transcript.text else "retry") if policy.is_rescue(routing.tried) else None
         if method is None and request.has_tools and (times := repeated_calls(request.turns)) >= NOTEWORTHY_REPEATS:
             relay.telemetry.calls_repeated(trace, place, times)
         captures = routing.config.incidents.capture_dir is not None
+        roomiest = not routing.has_larger_context(relay.balancer.roster.catalog, lease.model, replica)
+        room = await self._room.before(replica.target, joined) if roomiest else None
         headers = relay.telemetry.attempt_began(trace, place, request.caller.headers)
         salt = relay.balancer.salts.for_attempt(routing, replica)
-        approach = replace(policy.approach_for(replica, routing.counted, request.settings.retry, headers), salt=salt)
-        attempt = Attempt(self._answer, replica.target, lease.model, approach, record=captures)
+        approach = policy.approach_for(replica, routing.counted, request.settings.retry, headers)
+        attempt = Attempt(
+            self._answer, replica.target, lease.model, replace(approach, salt=salt, room=room), record=captures
+        )
         transfer = Transfer(relay.client, attempt, self._emit, self._reserve)
         trace.backend = replica.backend.name
         trace.attempts += 1
+        trace.mended(*attempt.plan.mends)
         try:
             await transfer.run()
+            if attempt.failure and attempt.failure.cause is Cause.OVERFLOW and roomiest:
+                spent = transcript.earlier_tokens
+                attempt.failure = await self._room.after(attempt.failure, attempt.target, attempt.plan, spent)
             if self._doubtful and self._answer.encoder.opened:  # its events no longer follow on from the client's
                 self._doubtful = self._doubtful._replace(ending=replace(self._doubtful.ending, revised=True))
             self._take_ending(attempt, lease)
@@ -179,8 +193,8 @@ class _Attempts:
         raise Refusal.of(policy.final_failure(self._routing.tried, why_stopped, transcript.shown))
 
 
-def _can_continue(replica: Replica) -> bool:
-    return replica.backend.server.engine.can_continue(replica.card)
+def _can_continue(request: Request, replica: Replica) -> bool:
+    return replica.target.continues(request)
 
 
 def _evidence(attempt: Attempt) -> Evidence | None:

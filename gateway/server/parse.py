@@ -4,11 +4,12 @@ What a body costs the event loop follows the number of its values, not of its by
 """
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from gateway.failure import Cause, Refusal
-from gateway.json import Json, loads
+from gateway.json import Json, loads, without_half_pairs
+from gateway.mend import Mend
 
 SLICE_BYTES = 2**19
 
@@ -28,23 +29,26 @@ NOT_NUMBERS = Limit(100_000, "strings, arrays and objects", b'"[{')
 _CONVERSATIONS = ("/v1/chat/", "/v1/messages", "/v1/responses")
 
 
-async def parse_body(raw: bytes | bytearray, path: str) -> Json:
+async def parse_body(raw: bytes | bytearray, path: str, mended: Callable[[Mend], None] = lambda kind: None) -> Json:
     """Other requests get a turn between the steps of a large one."""
     for limit in (VALUES,) if path.startswith(_CONVERSATIONS) else (VALUES_WITH_TOKEN_IDS, NOT_NUMBERS):
         # Each test is dearer than the one before, and overcounts less.
         if len(raw) > limit.most and await _over(limit, _slices(raw)) and await _over(limit, _emptied_strings(raw)):
             raise Refusal(Cause.TOO_LARGE, f"The body's JSON has more than {limit.most:,} {limit.what}.")
-    body = _decoded(raw)
+    body = _decoded(raw, mended)
     if len(raw) > SLICE_BYTES:
         await asyncio.sleep(0)
     _check(body)
     return body
 
 
-def _decoded(raw: bytes | bytearray) -> Json:
+def _decoded(raw: bytes | bytearray, mended: Callable[[Mend], None] | None) -> Json:
     try:
         body = loads(raw[3:] if raw.startswith(b"\xef\xbb\xbf") else raw)
     except ValueError as error:
+        if mended and "hex escape" in str(error):
+            mended(Mend.SURROGATE)
+            return _decoded(without_half_pairs(raw), None)
         problem = f"The body is not valid UTF-8 JSON: {error}" if raw else "The body is empty; send a JSON object."
         raise Refusal(Cause.INVALID_REQUEST, problem) from None
     if not isinstance(body, dict):

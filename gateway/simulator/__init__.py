@@ -4,7 +4,8 @@
         engine.fail(Flood(at=20))
         ...  # the next answer from engine.url is 20 tokens of right_answer(prompt).text, then "!" to the limit
 
-`settings` says what an engine can be, `faults` how it can fail, and `copying` how it answers the copy test.
+`settings` says what an engine can be, `template` what its model refuses, `faults` how it can fail, and `copying`
+how it answers the copy test.
 Nothing here imports the rest of the gateway, so the two cannot share a bug.
 """
 
@@ -36,9 +37,11 @@ from gateway.simulator.faults import (
 from gateway.simulator.record import Record
 from gateway.simulator.settings import Flavor
 from gateway.simulator.switch import restart_command
+from gateway.simulator.template import TEMPLATES, Template
 from gateway.simulator.tokens import Token, calls, count_tokens, says, thinks
 
 __all__ = [
+    "TEMPLATES",
     "BrokenFrame",
     "Damage",
     "Drift",
@@ -63,6 +66,7 @@ __all__ = [
     "SimulatedEngine",
     "Stall",
     "StubbornLoop",
+    "Template",
     "Token",
     "calls",
     "count_tokens",

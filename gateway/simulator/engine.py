@@ -45,7 +45,8 @@ _IDLE_SECONDS = 5  # when both engines close an unused connection
 class SimulatedEngine(Settings):
     """A vLLM or SGLang server in the caller's event loop. See `Settings` for its arguments.
 
-    `requests` holds the latest POSTs and `probes` the latest GETs; calls to /abort_request are in `aborts` instead.
+    `requests` holds the latest POSTs and `probes` the latest GETs and questions about the template. Calls to
+    /abort_request are in `aborts` instead.
     `fault_for` is asked about each generation request that no queued fault applies to, and `on_request` is told of
     every request.
     """
@@ -148,7 +149,7 @@ class SimulatedEngine(Settings):
         body = read_form(raw, request.headers.get("content-type", "")) if record.path in AUDIO else _parse(raw)
         record.body = body or {}
         if record.path != "/abort_request":
-            (self.probes if request.method == "GET" else self.requests).append(record)
+            (self.probes if request.method == "GET" or record.asks_for_template else self.requests).append(record)
             self.on_request(record)
         while self.hung:  # noqa: ASYNC110
             await asyncio.sleep(POLL_SECONDS)
@@ -191,9 +192,10 @@ class SimulatedEngine(Settings):
         record.adapter = chosen_adapter(self, record.body)
         if path in APIS:
             return await self._generate(APIS[path](self, record), request)
-        if isinstance(fault := self._faults.take(record.body, HttpError), HttpError):
-            return self._http_error(fault, record)
-        await self._scheduler.awake()
+        if not record.asks_for_template:
+            if isinstance(fault := self._faults.take(record.body, HttpError), HttpError):
+                return self._http_error(fault, record)
+            await self._scheduler.awake()
         with _refusing_malformed_fields():
             if path in AUDIO:
                 return transcribe(path, record.body)

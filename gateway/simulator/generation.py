@@ -1,6 +1,7 @@
 """One request's decoding loop, and the moment at which its fault strikes."""
 
 import asyncio
+import math
 import time
 from itertools import count, islice
 
@@ -37,8 +38,7 @@ class Generation:
         except asyncio.CancelledError:
             if not self.task.done() and not self.task.cancelling():
                 self.record.disconnected = True
-                if not self._api.settings.ignores_disconnect:
-                    self.task.cancel()
+                self._stop_after(self._api.settings.seconds_to_stop(streamed=self._api.streamed))
             raise
         if not self.task.cancelled():
             return self.task.result()
@@ -47,7 +47,16 @@ class Generation:
             await self._finish(choice, "abort")
         return await self._close()
 
+    def _stop_after(self, seconds: float) -> None:
+        if not seconds:
+            self.task.cancel()
+        elif seconds < math.inf:
+            timer = asyncio.get_running_loop().call_later(seconds, self.task.cancel)
+            self.task.add_done_callback(lambda _: timer.cancel())
+
     def abort(self, id_prefix: str) -> None:
+        if self.record.disconnected and self._api.settings.has("ignores_disconnect"):
+            return
         for choice in self._active:
             if choice.id.startswith(id_prefix):
                 choice.aborted = self.record.aborted = True
@@ -97,7 +106,7 @@ class Generation:
             return
         token = choice.advance()
         self.record.generated += 1
-        if token.hidden:
+        if token.hidden or (token.channel == "reasoning" and self._api.hides_reasoning):
             return
         self._api.add(choice, token)
         word = self._api.token

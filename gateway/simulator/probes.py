@@ -24,7 +24,8 @@ def answer_probe(path: str, settings: Settings, scheduler: Scheduler) -> web.Res
             return json_response({"version": version})
         case "/get_server_info", "sglang":
             # The real route gives the key away too.
-            return json_response({"version": version, "api_key": settings.api_key})
+            parser = settings.template.parser if settings.thinking else None
+            return json_response({"version": version, "api_key": settings.api_key, "reasoning_parser": parser})
         case "/get_model_info" | "/model_info", "sglang":
             name = next(iter(settings.models), "")
             names = {"model_path": name, "served_model_name": name}

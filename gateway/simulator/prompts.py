@@ -1,14 +1,15 @@
 """Reading a request: what was asked, what it costs, and the tokens that answer it."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gateway.simulator.answers import JSON_OPENING, RightAnswer, right_answer
 from gateway.simulator.continuation import resume, split_completion
 from gateway.simulator.copying import carry_on
 from gateway.simulator.faults import Json
-from gateway.simulator.refusals import Refusal, invalid
+from gateway.simulator.refusals import check_conversation, invalid
 from gateway.simulator.settings import Settings
+from gateway.simulator.template import text_of
 from gateway.simulator.tokens import count_tokens, decode
 
 
@@ -46,24 +47,11 @@ def _completion_prompt(settings: Settings, body: Json, text: str) -> Prompt:
     return Prompt(text, count_tokens(question) + answered, RightAnswer(text_tokens=rest), text, answered)
 
 
-def conversation_prompt(settings: Settings, body: Json, *, may_continue: bool = False) -> Prompt:
+def conversation_prompt(settings: Settings, body: Json) -> Prompt:
     """The prompt of a chat request."""
-    if not settings.chat_template:
-        raise Refusal(
-            "As of transformers v4.44, default chat template is no longer allowed, so you must provide a chat template "
-            "if the tokenizer does not define one."
-            if settings.flavor == "vllm"
-            else "Cannot use chat template functions because tokenizer.chat_template is not set and no template "
-            "argument was passed!"
-        )
-    turns = _turns(body)
-    continuing = may_continue and body.get("continue_final_message")
-    if continuing and settings.flavor == "vllm" and body.get("add_generation_prompt", True):
-        raise Refusal(
-            "continue_final_message and add_generation_prompt are not compatible. Use continue_final_message when you "
-            "want the model to continue the final message, and add_generation_prompt when you want to add a header "
-            "that will prompt it to start a new assistant message instead."
-        )
+    check_conversation(settings, body)
+    turns = [_Turn(item.get("role", "assistant"), text_of(item.get("content"))) for item in body["messages"]]
+    continuing = body.get("continue_final_message")
     text = "".join(f"<{turn.role}>{turn.text}" for turn in turns)
     prefix = turns.pop().text if continuing and turns[-1].role == "assistant" else None
     tokens = sum(count_tokens(turn.text) for turn in turns)
@@ -76,35 +64,38 @@ def conversation_prompt(settings: Settings, body: Json, *, may_continue: bool = 
 
 def _answer(settings: Settings, body: Json, turns: list[_Turn], prefix: str | None) -> RightAnswer:
     question = next((turn.text for turn in reversed(turns) if turn.role == "user"), "")
-    thinking = settings.thinking and (body.get("chat_template_kwargs") or {}).get("enable_thinking") is not False
+    thinking = settings.thinking and settings.template.thinks_for(body)
     if dictated := settings.answers.get(question):
         return dictated if thinking else replace(dictated, reasoning_tokens=())
     speaker = next((turn.role for turn in reversed(turns) if turn.role not in ("system", "developer")), None)
     tools = 0 if speaker == "tool" else len(tool_names(body))
-    if tools == 1 and prefix is not None:
+    said = (prefix or "").rpartition(settings.template.closer)[2]
+    if tools == 1 and said:
         tools = 0  # an answer that is only a call has no text to carry on from
-    said = (prefix or "").rpartition("</think>")[2]
     return right_answer(question, thinking=thinking, tools=tools, json=_is_json(body, said))
 
 
 def _continue(settings: Settings, body: Json, answer: RightAnswer, prefix: str) -> tuple[RightAnswer, int, int]:
     """The rest, labelled as the engine's reasoning parser would; the prefix's cost; and how far in the rest begins."""
-    thought, closed, said = prefix.rpartition("</think>")
+    template, vllm = settings.template, settings.flavor == "vllm"
+    if vllm and template.continuation == "ignored":  # the turn was rendered as finished, so the model adds nothing
+        return RightAnswer(), count_tokens(prefix), 0
+    thought, closed, said = prefix.rpartition(template.closer)
     if answer.reasoning_tokens and not closed:
-        if prefix.startswith("<think>"):
-            rest, cost = resume(answer.reasoning_tokens, prefix.removeprefix("<think>").lstrip())
+        if prefix.startswith(template.opener):
+            rest, cost = resume(answer.reasoning_tokens, prefix.removeprefix(template.opener).lstrip())
             return replace(answer, reasoning_tokens=rest), cost, cost
-        if not prefix and settings.flavor == "sglang":
+        if not prefix and not (vllm and template.keeps_thoughts and template.closes_bare_thoughts):
             return answer, 0, 0
     rest, said_tokens = resume(answer.text_tokens, said.lstrip() if closed else said)
     if _has_json_grammar(body):
         rest = answer.text_tokens  # a grammar knows nothing of the prefix, and starts again
-    if settings.flavor == "vllm":  # its template renders the unfinished message's reasoning
+    if vllm:  # its template renders the unfinished message's reasoning
         thought = body["messages"][-1].get("reasoning") or thought
-    cost = said_tokens + count_tokens(thought.removeprefix("<think>"))
+    cost = said_tokens + count_tokens(thought.removeprefix(template.opener))
     answered = said_tokens + len(answer.reasoning_tokens)
     # A parser that has not seen the think block close takes everything for reasoning.
-    sees_it_closed = body.get("stream") if settings.flavor == "vllm" else closed
+    sees_it_closed = body.get("stream") if vllm else closed
     if answer.reasoning_tokens and not sees_it_closed:
         return RightAnswer(reasoning_tokens=rest), cost, answered
     return replace(answer, reasoning_tokens=(), text_tokens=rest), cost, answered
@@ -132,16 +123,3 @@ def tool_names(body: Json) -> list[str]:
 def _names(tool: Json) -> list[str]:
     name = tool.get("function", tool).get("name")
     return [str(name)] if name else []
-
-
-def _turns(body: Json) -> list[_Turn]:
-    items = body.get("messages")
-    if not items or not isinstance(items, list):
-        raise invalid("messages", "a valid list")
-    return [_Turn(item.get("role", "assistant"), _text_of(item.get("content"))) for item in items]
-
-
-def _text_of(content: Any) -> str:
-    if isinstance(content, str):
-        return content
-    return "".join(_text_of(part.get("text")) for part in content or ())

@@ -20,3 +20,8 @@ class Record:
     aborted: bool = False  # by /abort_request
     disconnected: bool = False  # the client left before the end
     finished: bool = False  # every choice reached a finish reason, other than by /abort_request
+
+    @property
+    def asks_for_template(self) -> bool:
+        """The gateway's probe has prompts rendered, which a test should not take for a client's requests."""
+        return self.headers.get("x-request-id") == "canary-template"

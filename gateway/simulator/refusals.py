@@ -5,7 +5,7 @@ from http import HTTPStatus
 from gateway.simulator.faults import Json
 from gateway.simulator.settings import Flavor, Settings
 
-_ERROR_TYPES = {400: "BadRequestError", 404: "NotFoundError", 500: "InternalServerError"}
+_ERROR_TYPES = {400: "BadRequestError", 404: "NotFoundError", 500: "InternalServerError", 501: "NotImplementedError"}
 _STATUS_NAMES = {status.value: status.name for status in HTTPStatus}
 
 
@@ -64,12 +64,18 @@ def check_context(settings: Settings, prompt_tokens: int, max_tokens: int | None
         return
     if settings.flavor == "sglang":
         raise Refusal(_sglang_overflow(context, prompt_tokens, wanted), late=late)
-    if wanted > context:
+    if wanted > context and settings.has("counts_to_the_limit"):
         raise Refusal(
             f"max_tokens={wanted} cannot be greater than max_model_len={context}. Please request fewer output tokens. "
             f"(parameter=max_tokens, value={wanted})",
             param="max_tokens",
         )
+    if prompt_tokens < context and not settings.has("refuses_long_limits"):
+        return
+    if not settings.has("counts_to_the_limit"):
+        raise Refusal(_old_vllm_overflow(context, prompt_tokens, wanted))
+    if settings.has("refuses_long_limits"):
+        prompt_tokens = min(prompt_tokens, context - wanted + 1)
     excess = (
         f"your prompt contains at least {prompt_tokens} input tokens, which exceeds this limit even without any "
         "output tokens"
@@ -83,6 +89,16 @@ def check_context(settings: Settings, prompt_tokens: int, max_tokens: int | None
     )
 
 
+def _old_vllm_overflow(context: int, prompt_tokens: int, wanted: int) -> str:
+    limit = f"This model's maximum context length is {context} tokens"
+    if prompt_tokens >= context:
+        return f"{limit}. However, your request has {prompt_tokens} input tokens."
+    return (
+        f"'max_tokens' or 'max_completion_tokens' is too large: {wanted}. {limit} and your request has "
+        f"{prompt_tokens} input tokens ({wanted} > {context} - {prompt_tokens})."
+    )
+
+
 def _sglang_overflow(context: int, prompt_tokens: int, wanted: int) -> str:
     if wanted > context:
         return f"max_completion_tokens is too large: {wanted}.This model supports at most {context} completion tokens."
@@ -93,6 +109,32 @@ def _sglang_overflow(context: int, prompt_tokens: int, wanted: int) -> str:
         f"of {prompt_tokens + wanted} tokens: {prompt_tokens} tokens from the input messages and {wanted} tokens for "
         "the completion."
     )
+
+
+def check_conversation(settings: Settings, body: Json) -> None:
+    vllm, continuing = settings.flavor == "vllm", body.get("continue_final_message")
+    if not settings.chat_template:
+        raise Refusal(
+            "As of transformers v4.44, default chat template is no longer allowed, so you must provide a chat template "
+            "if the tokenizer does not define one."
+            if vllm
+            else "Cannot use chat template functions because tokenizer.chat_template is not set and no template "
+            "argument was passed!"
+        )
+    if not body.get("messages") or not isinstance(body["messages"], list):
+        raise invalid("messages", "a valid list")
+    if settings.has("takes_three_efforts") and body.get("reasoning_effort") not in (None, "low", "medium", "high"):
+        raise invalid("reasoning_effort", "'low', 'medium' or 'high'")
+    if continuing and vllm and body.get("add_generation_prompt", True):
+        raise Refusal(
+            "continue_final_message and add_generation_prompt are not compatible. Use continue_final_message when you "
+            "want the model to continue the final message, and add_generation_prompt when you want to add a header "
+            "that will prompt it to start a new assistant message instead."
+        )
+    if continuing and vllm and settings.template.continuation == "refused":
+        raise Refusal("Qwen4 native chat encoding does not support continuing a final message.")
+    if objection := settings.template.objection(body):
+        raise Refusal(*objection)
 
 
 def check_schema(flavor: Flavor, body: Json) -> None:

@@ -14,8 +14,7 @@ from aiohttp import web
 
 from gateway.simulator.answers import seed_of
 from gateway.simulator.faults import Json
-from gateway.simulator.prompts import conversation_prompt
-from gateway.simulator.refusals import check_context, invalid
+from gateway.simulator.refusals import Refusal, check_context, check_conversation, invalid
 from gateway.simulator.reply import json_response
 from gateway.simulator.settings import Settings
 from gateway.simulator.tokens import count_tokens, decode, encode
@@ -125,9 +124,17 @@ def _likeness(first: str, second: str) -> float:
 
 
 def _tokenize(settings: Settings, body: Json) -> Json:
-    ids = encode(conversation_prompt(settings, body).text if "messages" in body else body["prompt"])
+    ids = encode(_rendered(settings, body) if "messages" in body else body["prompt"])
     answer: Json = {"tokens": ids, "count": len(ids), "max_model_len": settings.max_model_len}
     return answer | {"token_strs": None} if settings.flavor == "vllm" else answer
+
+
+def _rendered(settings: Settings, body: Json) -> str:
+    check_conversation(settings, body)
+    vllm = settings.flavor == "vllm"
+    if not vllm and body.get("continue_final_message") and body.get("add_generation_prompt") is False:
+        raise Refusal("continue_final_message needs add_generation_prompt to open the assistant turn.")
+    return settings.template.render(body, vllm=vllm, thinking=settings.thinking)
 
 
 def _detokenize(settings: Settings, body: Json) -> Json:

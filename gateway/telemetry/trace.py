@@ -123,7 +123,7 @@ class Trace:
         if failure is None and self.doubtful:
             return "doubtful"
         if failure is None:
-            return "truncated" if self.truncated else "rescued" if self.attempts > 1 else "ok"
+            return "truncated" if self.truncated else "rescued" if any(step.method for step in self.steps) else "ok"
         if failure.cause is Cause.CANCELLED:
             return "cancelled"
         if failure.cause.code == "degenerate_output":

@@ -54,6 +54,7 @@ class Attempt:
         transcript = answer.transcript
         if not transcript.shown:
             answer.encoder.model, transcript.limit = request.name_for(model), limit_of(request, target)
+        transcript.limit = approach.room or transcript.limit
         transcript.begin(start, engine.splits_tokens_for_stop and bool(request.body.get("stop")))
         self.plan = plan(request, target, start, approach, transcript.limit)
 
@@ -288,8 +289,8 @@ class Attempt:
             return True
         if trip.kind is Kind.SALAD:
             return self._approach.patient_with_salad
-        resume, engine = self._transcript.resume(trip), self.target.server.engine
-        stuck = isinstance(resume, Continue) and not engine.can_continue(self.target.card)
+        resume = self._transcript.resume(trip)
+        stuck = isinstance(resume, Continue) and not self.target.continues(self._request)
         return self._approach.patient or stuck or isinstance(resume, Impossible)
 
     def _end(self, choice: Choice) -> None:

@@ -1,9 +1,12 @@
-"""Every call to a backend goes through here."""
+"""Every call to a backend goes through here. Generations ride on aiohttp, and all else on a plain httpx client."""
 
 import errno
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import aclosing
 from functools import cached_property, partial
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from itertools import islice
 from socket import gaierror
 from typing import cast
 
@@ -26,6 +29,7 @@ _READ_BUFFER_BYTES = 2**14
 _OWN_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
 _DROPS = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, httpx.ReadError, httpx.RemoteProtocolError)
 _TIMEOUTS = (TimeoutError, httpx.TimeoutException)
+_MOST_CAUSES = 16
 _READ = "llm_gateway.read"
 _JSON = b"application/json"
 
@@ -59,8 +63,8 @@ class _Body(httpx.AsyncByteStream):
 class _Transport(httpx.AsyncBaseTransport):
     """Carries httpx's requests over aiohttp: httpx's own pool takes twice the CPU a token and three times a request."""
 
-    def __init__(self) -> None:
-        self._tls = httpx.create_ssl_context()
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        self._tls = tls
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -74,14 +78,13 @@ class _Transport(httpx.AsyncBaseTransport):
         )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        timeouts = request.extensions["timeout"]
         response = await self._session.request(
             request.method,
             URL(str(request.url), encoded=True),
             headers=request.headers.multi_items(),
             data=request.content or None,
             allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(connect=timeouts["connect"], sock_read=timeouts.get("read")),
+            timeout=aiohttp.ClientTimeout(connect=request.extensions["timeout"]["connect"]),
             server_hostname=request.extensions.get("sni_hostname"),
         )
         # Iterating over the stream would pass each token through three more layers.
@@ -110,9 +113,18 @@ class _Detaching(httpx.AsyncByteStream):
 class Client:
     def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.lag = Lag()
-        self._http = _Http(transport=transport or _Transport(), trust_env=False)
+        tls = httpx.create_ssl_context()
+        self._generations = _Http(transport=transport or _Transport(tls), trust_env=False)
+        self._http = httpx.AsyncClient(
+            transport=transport,
+            verify=tls,
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+            trust_env=False,
+        )
 
     async def close(self) -> None:
+        await self._generations.aclose()
         await self._http.aclose()
 
     async def send(
@@ -125,20 +137,22 @@ class Client:
         headers: Headers = (),
         content_type: bytes = _JSON,
     ) -> httpx.Response:
-        """POST the body, or GET if there is none. The caller sets the deadline and closes the response."""
-        about_body = () if body is None else ((b"content-type", content_type), (b"content-length", b"%d" % len(body)))
-        # Given a stream, httpx takes the headers as they are, where it would otherwise rebuild them twice.
-        request = httpx.Request(
-            "GET" if body is None else "POST",
-            server.url(path),
-            headers=[*server.headers, *about_body, *headers],
-            stream=httpx.ByteStream(body or b""),
-            extensions={"timeout": {"connect": connect}, "sni_hostname": server.tls_name},
-        )
-        request.read()
+        """Ask for a generation. The caller sets the deadline and closes the response."""
+        request = _request(server, path, body, connect, headers, content_type)
+        return await self._begin(self._generations, request, connect)
+
+    async def fetch(
+        self, server: Server, path: str, body: bytes | None = None, *, connect: float, limit: int, headers: Headers = ()
+    ) -> tuple[int, bytes]:
+        """POST the body, or GET if there is none, and give the status and the answer. The caller sets the deadline."""
+        request = _request(server, path, body, connect, headers, _JSON)
+        async with aclosing(await self._begin(self._http, request, connect)) as response:
+            return response.status_code, await read_whole(response, limit)
+
+    async def _begin(self, http: httpx.AsyncClient, request: httpx.Request, connect: float) -> httpx.Response:
         lag_before = self.lag.total
         try:
-            response = await self._http.send(request, stream=True)
+            response = await http.send(request, stream=True)
         except _TIMEOUTS as error:
             if self.lag.explains(connect, lag_before):
                 raise _Lagged from error
@@ -146,14 +160,21 @@ class Client:
         response.stream = _Detaching(response)
         return response
 
-    async def fetch(
-        self, server: Server, path: str, body: bytes | None = None, *, connect: float, limit: int
-    ) -> tuple[int, bytes]:
-        response = await self.send(server, path, body, connect=connect)
-        try:
-            return response.status_code, await read_whole(response, limit)
-        finally:
-            await response.aclose()
+
+def _request(
+    server: Server, path: str, body: bytes | None, connect: float, headers: Headers, content_type: bytes
+) -> httpx.Request:
+    about_body = () if body is None else ((b"content-type", content_type), (b"content-length", b"%d" % len(body)))
+    # Given a stream, httpx takes the headers as they are, where it would otherwise rebuild them twice.
+    request = httpx.Request(
+        "GET" if body is None else "POST",
+        server.url(path),
+        headers=[*server.headers, *about_body, *headers],
+        stream=httpx.ByteStream(body or b""),
+        extensions={"timeout": {"connect": connect}, "sni_hostname": server.tls_name},
+    )
+    request.read()
+    return request
 
 
 def reader_of(response: httpx.Response) -> Callable[[], Awaitable[bytes]]:
@@ -175,9 +196,7 @@ async def read_whole(response: httpx.Response, limit: int) -> bytes:
 
 def connection_failure(error: BaseException) -> Failure:
     """The libraries' own messages hold addresses and raw bytes, so they are not passed on."""
-    causes = [error]
-    while len(causes) < 8 and (cause := causes[-1].__cause__):
-        causes.append(cause)
+    causes = list(islice(_chain(error), _MOST_CAUSES))
     numbers = {cause.errno for cause in causes if isinstance(cause, OSError)}
     if numbers & _OWN_SHORTAGES:
         return Failure(Cause.OVERLOADED, "was not asked, because the gateway has run out of file descriptors or memory")
@@ -191,6 +210,8 @@ def connection_failure(error: BaseException) -> Failure:
     ):
         if any(isinstance(cause, kinds) for cause in causes):
             return Failure(Cause.UNREACHABLE, words)
+    if isinstance(error, httpx.RemoteProtocolError) and str(error).startswith("illegal"):
+        return Failure(Cause.UNREACHABLE, "does not speak HTTP")
     # To aiohttp, failing to connect is a kind of dropped connection.
     if not any(isinstance(cause, aiohttp.ClientConnectorError) for cause in causes) and any(
         isinstance(cause, _DROPS) for cause in causes
@@ -198,3 +219,10 @@ def connection_failure(error: BaseException) -> Failure:
         return Failure(Cause.LOST, "dropped the connection")
     refused = errno.ECONNREFUSED in numbers
     return Failure(Cause.UNREACHABLE, "refused the connection" if refused else "did not take the connection")
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    """httpx's pool hides an error's cause, which stays as its context. A name with several addresses gives a group."""
+    yield error
+    for cause in error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__ or error.__context__]:
+        yield from _chain(cause) if cause else ()

@@ -5,16 +5,20 @@ import time
 from base64 import b64encode
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import httpx
 
 from gateway.background import Deadline
 from gateway.config import BackendConfig
 from gateway.engines import ENGINES, GENERIC, Card
+from gateway.engines.base import KnownEngine
+from gateway.engines.template import Template
 from gateway.failure import Failure
+from gateway.request import COMPLETIONS_PATH, Request
 
-LACK_SECONDS = 600
-"""How long what a server was found to lack is believed. It may be upgraded without ever being seen down."""
+LESSON_SECONDS = 600
+"""How long what a refusal taught is believed. A server may be upgraded without ever being seen down."""
 
 
 class Server:
@@ -37,7 +41,11 @@ class Server:
         self.root = str(url.copy_with(username=None, password=None, userinfo=b"", host=address or url.host)).rstrip("/")
         self.admin_key = config.admin_key.get_secret_value() if config.admin_key else ""
         self._secrets = [secret for secret in (key, basic, url.password, self.admin_key) if secret]
-        self._lacking: dict[str, float] = {}
+        self.templates: dict[str, Template] = {}
+        """By model, from the prompts that it has rendered."""
+        self.examined: set[str] = set()
+        """The models whose templates are known since it last came up."""
+        self.lessons: dict[tuple[str, str], tuple[Any, float]] = {}
         self._urls: dict[str, httpx.URL] = {}
 
     @property
@@ -52,13 +60,21 @@ class Server:
             self._urls[path] = httpx.URL(self.root + path)
         return self._urls[path]
 
+    def recall(self, model: str, subject: str) -> Any:
+        """What a refusal has taught, or None."""
+        lesson, until = self.lessons.get((model, subject), (None, 0))
+        return lesson if until > time.monotonic() else None
+
+    def remember(self, model: str, subject: str, lesson: Any) -> None:
+        now = time.monotonic()
+        self.lessons = {key: known for key, known in self.lessons.items() if known[1] > now}
+        self.lessons[model, subject] = lesson, now + LESSON_SECONDS
+
     def lacks(self, ability: str) -> bool:
-        return self._lacking.get(ability, 0) > time.monotonic()
+        return self.recall("", ability) is not None
 
     def note_lack(self, ability: str) -> None:
-        now = time.monotonic()
-        self._lacking = {each: until for each, until in self._lacking.items() if until > now}
-        self._lacking[ability] = now + LACK_SECONDS
+        self.remember("", ability, True)
 
     def as_admin(self) -> "Server":
         """With an admin key set, SGLang refuses the ordinary key on its admin routes."""
@@ -85,3 +101,18 @@ class Target:
     token_seconds: float | None = None
     """Its measured time for each token."""
     version: str | None = None
+
+    def continues(self, request: Request) -> bool:
+        """Whether it can carry on a cut answer. A completion needs nothing of the template."""
+        is_completion = request.route.path == COMPLETIONS_PATH and isinstance(self.server.engine, KnownEngine)
+        return is_completion or self.template.continues
+
+    def takes_prefill(self, request: Request) -> bool:
+        """A client of chat may know its server better than the gateway does, unless the gateway knows that engine."""
+        return self.template.continues or not (request.route.served_by or isinstance(self.server.engine, KnownEngine))
+
+    @property
+    def template(self) -> Template:
+        """An adapter has its base model's."""
+        known = self.server.templates.get(self.card.parent or self.card.name)
+        return known or self.server.engine.assumed_template(self.card)

@@ -74,7 +74,6 @@ def test_only_the_name_and_streaming_change():
     own = {"stream": True, "stream_options": {"own": 1}, "unknown": [1], "rid": "1"}
     usage = {"own": 1, "include_usage": True}
     assert prepared(GENERIC, **own) == own | {"model": "base", "prompt": "Hello", "stream_options": usage}
-    assert prepared(VLLM, **own)["stream_options"] == usage | {"continuous_usage_stats": True}
 
 
 @pytest.mark.parametrize("path", ["/v1/completions", "/v1/embeddings"])
@@ -91,16 +90,12 @@ def test_an_adapter_is_selected_by_the_model_alone(engine, card, model):
 
 
 def test_only_engines_that_are_known_to_continue_are_asked_to():
-    assert [name for name, engine in ENGINES.items() if engine.can_continue(BASE)] == ["vllm", "sglang", "llm-scaler"]
-    assert not VLLM.can_continue(Card("alias", "vllm", None, None, {"root": "openai/gpt-oss-20b"}))
+    continuing = [name for name, engine in ENGINES.items() if engine.assumed_template(BASE).continues]
+    assert continuing == ["vllm", "sglang", "llm-scaler"]
+    assert not VLLM.assumed_template(Card("alias", "vllm", None, None, {"root": "openai/gpt-oss-20b"})).continues
 
 
 def test_what_a_stream_would_lose_goes_up_as_it_came():
     assert VLLM.streams_alike(read(CHAT), (0, 32, 0))
     assert not VLLM.streams_alike(read(CHAT, logprobs=True), (0, 32, 0))
     assert not VLLM.streams_alike(read(CHAT), (0, 14, 0))
-
-
-def test_an_old_engine_gets_the_nearest_effort_that_it_knows():
-    bodies = [VLLM.prepare({"reasoning_effort": "xhigh"}, CHAT.path, BASE, each, False) for each in [(0, 14), (0, 32)]]
-    assert [body["reasoning_effort"] for body in bodies] == ["high", "xhigh"]

@@ -7,7 +7,7 @@ from httpx_aiohttp import AiohttpTransport
 
 from gateway.relay import policy
 from gateway.simulator import Drop, HttpError, Pause, SimulatedEngine, Stall
-from tests.harness import clients_requests, until
+from tests.harness import NEVER_STOPS, clients_requests, until
 
 AS_CLIENT = {"authorization": "Bearer open-sesame-1234"}
 
@@ -108,7 +108,7 @@ async def test_hanging_up_in_any_phase_leaves_nothing_behind(start, monkeypatch,
     monkeypatch.setattr(policy, "BACKOFF_SECONDS", 600)
     transport = Stickable()
     rig = await start(
-        SimulatedEngine(flavor, ignores_disconnect=flavor == "sglang"),
+        SimulatedEngine(flavor, version=NEVER_STOPS.get(flavor)),
         transport=transport,
         backends={"a": {"max_concurrency": 1}},
         auth={"keys": {"client": {"key": "open-sesame-1234", "max_concurrency": 2}}},

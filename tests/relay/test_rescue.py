@@ -24,7 +24,7 @@ from gateway.simulator import (
     count_tokens,
     right_answer,
 )
-from tests.harness import QUESTION, clients_requests, until
+from tests.harness import NEVER_STOPS, QUESTION, clients_requests, until
 
 RIGHT = right_answer(QUESTION)
 WITH_USAGE = {"stream": True, "stream_options": {"include_usage": True}}
@@ -316,7 +316,7 @@ async def test_a_lone_replica_escapes_its_loop_by_other_sampling(start):
 @BOTH_WAYS
 @pytest.mark.parametrize(("fault", "allowed"), [(Flood(at=10), 150), (Loop(at=10), 500)], ids=["flood", "loop"])
 async def test_the_engine_is_stopped_soon_after_it_goes_wrong(start, flavors, fault, allowed):
-    bad = SimulatedEngine(flavors[0], tokens_per_second=400, ignores_disconnect=flavors[0] == "sglang")
+    bad = SimulatedEngine(flavors[0], tokens_per_second=400, version=NEVER_STOPS.get(flavors[0]))
     rig = await start(bad, flavors[1])
     bad.fail(fault)
     assert_one_answer(await rig.ask(limit=20_000))

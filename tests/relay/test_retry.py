@@ -17,7 +17,7 @@ from gateway.simulator import (
     Stall,
     right_answer,
 )
-from tests.harness import PATHS, QUESTION, clients_requests, request_body, until
+from tests.harness import NEVER_STOPS, PATHS, QUESTION, clients_requests, request_body, until
 from tests.health.kit import from_a_client
 
 RIGHT = right_answer(QUESTION)
@@ -187,7 +187,7 @@ async def test_an_attempt_that_goes_up_unstreamed_has_time_for_its_tokens(start)
 
 
 async def test_sglang_is_told_to_stop_every_choice_before_its_connection_closes(start):
-    rig = await start(SimulatedEngine("sglang", ignores_disconnect=True, tokens_per_second=500), "vllm")
+    rig = await start(SimulatedEngine("sglang", version=NEVER_STOPS["sglang"], tokens_per_second=500), "vllm")
     rig.a.fail(Flood(at=10))
     got = await rig.ask("completions", prompt=[QUESTION, "What is rain, in 9000 tokens?"], limit=300)
     assert got.finishes == ["stop", "length"]

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from gateway.simulator import Flood, HttpError, Pause, RightAnswer, SimulatedEngine, count_tokens, right_answer
-from tests.harness import PATHS, QUESTION, TOOLS, clients_requests, fail_in_turn, request_body, until
+from gateway.simulator import Flood, Pause, RightAnswer, SimulatedEngine, count_tokens, right_answer
+from tests.harness import NEVER_STOPS, PATHS, QUESTION, TOOLS, clients_requests, fail_in_turn, request_body, until
 from tests.sdks import EACH_API, STREAMED_OR_NOT, Answer, ask
 
 TURN = right_answer(QUESTION, thinking=True, tools=2)
@@ -72,7 +72,7 @@ async def test_two_live_requests_may_share_a_request_id_on_an_old_vllm(start):
 @EACH_API
 async def test_sglang_is_stopped_with_its_admin_key(start, api):
     keys = {"api_key": "plain", "admin_key": "admin"}
-    bad = SimulatedEngine("sglang", ignores_disconnect=True, tokens_per_second=2000, **keys)
+    bad = SimulatedEngine("sglang", version=NEVER_STOPS["sglang"], tokens_per_second=2000, **keys)
     rig = await start(bad, "vllm", backends={"a": keys})
     attempts = fail_in_turn(rig, Flood(10))
 
@@ -100,14 +100,3 @@ async def test_keep_alives_are_real_events_while_calls_are_held(start, api):
 
     pause.until.set()
     assert await asking == RIGHT
-
-
-async def test_a_template_that_takes_one_system_message_gets_one_from_then_on(start):
-    rig = await start(SimulatedEngine())
-    attempts = fail_in_turn(rig, HttpError(400, "System message must be at the beginning."))
-    turns = [{"role": "user", "content": QUESTION}, {"role": "system", "content": "Hurry."}]
-    for _ in range(2):
-        assert (await rig.ask("messages", system="Be brief.", messages=turns)).text == right_answer(QUESTION).text
-
-    roles = [[message["role"] for message in attempt.body["messages"]] for attempt in attempts]
-    assert roles == [["system", "user", "system"], ["system", "user"], ["system", "user"]]

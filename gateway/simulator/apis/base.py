@@ -29,6 +29,7 @@ class Api(ABC):
         self.body = record.body
         self.vllm = settings.flavor == "vllm"
         self.streamed = bool(self.body.get("stream"))
+        self.hides_reasoning = self.vllm and self.body.get("include_reasoning") is False
         self.model = self.body.get("model") or next(iter(settings.models), "")
         self.created = int(time.time())
         self.id = self.answer_id()
@@ -42,7 +43,8 @@ class Api(ABC):
             raise Refusal("The model does not support text generation. It is an embedding model.")
         self.tool_names = tool_names(self.body) or ["tool"]
         prompts = self.read_prompts()
-        asked = next(filter(None, map(self.positive_integer, self.limit_fields)), self.default_limit)
+        default = None if self.settings.owned_by else self.default_limit  # other servers run on
+        asked = next(filter(None, map(self.positive_integer, self.limit_fields)), default)
         for prompt in prompts:
             check_context(self.settings, prompt.tokens, asked, late=self.opens_before_length_check)
         check_schema(self.settings.flavor, self.body)
@@ -50,7 +52,8 @@ class Api(ABC):
         ids = self.choice_ids()
         for index, answer_id in enumerate(ids):
             prompt = prompts[index * len(prompts) // len(ids)]
-            self.choices.append(Choice(index, answer_id, prompt, asked or self.settings.max_model_len - prompt.tokens))
+            room = self.settings.max_model_len - prompt.tokens
+            self.choices.append(Choice(index, answer_id, prompt, min(asked or room, room)))
         self.id = self.record.id = ids[0]
 
     def read_prompts(self) -> list[Prompt]:

@@ -15,7 +15,7 @@ class Chat(ChunkedApi):
     def read_prompts(self) -> list[Prompt]:
         self._reasoning_key = "reasoning" if self.vllm else "reasoning_content"
         self._alternatives = min(int(self.body.get("top_logprobs") or 0), 1)
-        return [conversation_prompt(self.settings, self.body, may_continue=True)]
+        return [conversation_prompt(self.settings, self.body)]
 
     def opening(self) -> list[bytes]:
         frames = []
