@@ -66,6 +66,11 @@ limits:
 responses:
   keep_for: 0                   # above 0, the gateway stores Responses API conversations, prompts included, this long
   max_mb_per_key: 64            # past this, a key's oldest stored responses go early
+  max_mb: 128                   # for all keys, in memory and in Redis; the key with most makes room
+
+state:
+  path: null                    # a SQLite file, or ":memory:". null: llm-gateway/PORT.db in XDG_STATE_HOME
+  keep_days: 30                 # for requests, usage and incidents
 
 incidents:
   excerpts: true                # keep the repeated unit, or a short piece of the bad output

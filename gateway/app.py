@@ -21,6 +21,7 @@ from gateway.server import Reload, Service, build_app, with_endpoints
 from gateway.server.admission import Admission
 from gateway.server.watch import watch
 from gateway.state import state_for
+from gateway.store import Retention, Store
 from gateway.telemetry import Telemetry
 from gateway.telemetry.logs import fields
 from gateway.upstream import Client
@@ -43,15 +44,18 @@ def create_app(config: Config, *, transport: httpx.AsyncBaseTransport | None = N
 class Gateway:
     def __init__(self, config: Config, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._client = client = Client(transport)
-        state = state_for(config)
-        telemetry = Telemetry(config, state, transport)
+        store = Store(config.state.path, Retention.of(config))
+        state = state_for(config, store)
+        telemetry = Telemetry(config, state, store, transport)
         roster = Roster(config, state, telemetry)
         balancer = Balancer(roster, state, telemetry)
         supervisor = Supervisor(roster, balancer.dispatcher, client, state, telemetry)
         relay = Relay(
             balancer, Blame(roster, supervisor.monitors, balancer.unanswered, balancer.salts), client, telemetry
         )
-        self.service = Service(config, roster, balancer, supervisor, relay, state, telemetry, Admission(client.lag))
+        self.service = Service(
+            config, roster, balancer, supervisor, relay, state, store, telemetry, Admission(client.lag)
+        )
         self.own_routes = build_app(self.service, self._lifespan)
         self.app = with_endpoints(self.own_routes, self.service)
         """Here the engines' routes stand outside FastAPI's own layers, one of which wraps every write."""
@@ -65,8 +69,7 @@ class Gateway:
             listed_keys = frozenset(digest for _, digest in config.auth.digests)
             if would_open(service.config.auth, config.auth):
                 raise ConfigError(_WOULD_OPEN)
-            if config.redis != service.config.redis:
-                raise ConfigError("redis.url: cannot change while the gateway runs; restart it, or put the value back")
+            _refuse_fixed_changes(service.config, config)
             await service.supervisor.apply(config)
         except Exception as error:  # whatever a file holds, the next one must still be read
             if listed_keys is None and isinstance(error, ConfigError):
@@ -80,6 +83,7 @@ class Gateway:
             log.error("the config was not reloaded; the old one stays", extra=fields(reason=reason))
             return
         service.config = service.telemetry.config = config
+        service.store.retention = Retention.of(config)
         service.last_reload = Reload(time.time())
         service.telemetry.metrics.reloads.add("ok")
         log.info("the config was reloaded", extra=fields(backends=len(service.roster.backends)))
@@ -110,11 +114,19 @@ class Gateway:
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
         service, tasks = self.service, self.service.tasks
         async with AsyncExitStack() as stack:
-            for part in (self._client, service.state, service.telemetry, service.supervisor, tasks):
+            for part in (self._client, service.store, service.state, service.telemetry, service.supervisor, tasks):
                 stack.push_async_callback(part.close)
             tasks.keep_running("the lag meter", self._client.lag.measure)
+            await service.store.start()
             await service.state.start()
+            tasks.keep_running("the sharing of usage", service.telemetry.usage.keep_sharing)
             await service.supervisor.start()
             tasks.keep_running("the status report", partial(watch, service))
             service.started = True
             yield
+
+
+def _refuse_fixed_changes(old: Config, new: Config) -> None:
+    for key, changed in (("redis.url", old.redis != new.redis), ("state.path", old.state.path != new.state.path)):
+        if changed:
+            raise ConfigError(f"{key}: cannot change while the gateway runs; restart it, or put the value back")

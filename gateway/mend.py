@@ -28,3 +28,9 @@ class Mend(StrEnum):
     SURROGATE = "surrogate", "was given U+FFFD in place of half a surrogate pair"
     IMAGES = "images", "takes fewer images, so the oldest became a line of text"
     FILE = "file", "cannot be given a file, so it was told of it in a line of text"
+
+
+OF_REQUESTS = frozenset(
+    {Mend.TOKEN_LIMIT, Mend.EFFORT, Mend.SYSTEM_TURN, Mend.EARLIER_CALL, Mend.SURROGATE, Mend.IMAGES, Mend.FILE}
+)
+"""The others mend an answer."""

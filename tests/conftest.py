@@ -1,3 +1,4 @@
+import secrets
 from contextlib import AsyncExitStack
 from functools import cache
 
@@ -18,6 +19,12 @@ httpx.create_ssl_context = cache(httpx.create_ssl_context)
 def _patient_first_probes(monkeypatch):
     """On a busy machine even a sound engine can miss the gateway's own short wait."""
     monkeypatch.setattr("gateway.health.supervisor.FIRST_PROBE_SECONDS", harness.PATIENCE_SECONDS)
+
+
+@pytest.fixture(autouse=True)
+def _own_state_folder(monkeypatch, tmp_path_factory):
+    """`serve` must neither write to the user's state folder, nor read back what an earlier test left."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state" / secrets.token_hex(8)))
 
 
 @pytest.fixture

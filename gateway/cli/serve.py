@@ -15,6 +15,7 @@ from gateway.cli import server, source, tls
 from gateway.cli.source import Source
 from gateway.cli.terminal import Problem
 from gateway.config import ConfigError
+from gateway.store import default_path
 from gateway.telemetry import logs
 
 _NO_KEYS = (
@@ -49,6 +50,8 @@ def run(args: argparse.Namespace) -> int:
     with server.listen(args.host, args.port) as listener:
         if server.is_exposed(listener) and not (gateway.service.config.auth.keys or gateway.service.is_open):
             raise Problem(_NO_KEYS.format(host=args.host), exit_code=2)
+        store = gateway.service.store
+        store.path = store.path or default_path(listener.getsockname()[1])
         server.tune_process()
         uvloop.run(_serve(gateway, listener, context, origin, loaded))
     return 0

@@ -36,11 +36,12 @@ def _advice(found: ErrorDetails) -> str:
 
 
 def _suggest(key: str, known: list[str]) -> str:
-    if close := get_close_matches(key.lower(), known, n=1):
+    home = next((heading for heading in Config.model_fields if key in _keys_at((heading,))), None)
+    # A real key in the wrong place, such as `stall`, may look a little like one that belongs here, such as `state`.
+    if close := get_close_matches(key.lower(), known, n=1, cutoff=0.8 if home else 0.6):
         return f"did you mean {close[0]}?"
-    for heading in Config.model_fields:
-        if key in _keys_at((heading,)):
-            return f"it belongs under {heading}; check the indentation"
+    if home:
+        return f"it belongs under {home}; check the indentation"
     return f"the keys here are {', '.join(known)}"
 
 

@@ -243,6 +243,12 @@ class Limits(Section):
 class Responses(Section):
     keep_for: Annotated[float, _number, Field(ge=0, le=YEAR_SECONDS, allow_inf_nan=False)] = 0
     max_mb_per_key: Positive = 64
+    max_mb: Positive = 128
+
+
+class StateFile(Section):
+    path: Annotated[Path | None, _optional] = None
+    keep_days: Annotated[float, _number, Field(gt=0, le=3650, allow_inf_nan=False)] = 30
 
 
 class Incidents(Section):
@@ -359,6 +365,7 @@ class Config(Section):
     media: Media = Field(default_factory=Media)
     auth: Auth = Field(default_factory=Auth)
     cors: Cors = Field(default_factory=Cors)
+    state: StateFile = Field(default_factory=StateFile)
     redis: Redis = Field(default_factory=Redis)
 
     @field_validator("models")

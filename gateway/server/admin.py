@@ -13,12 +13,9 @@ from gateway.health.checks import Checks
 from gateway.json import Json
 from gateway.server import keys, status
 from gateway.server.door import came_by_loopback
+from gateway.server.lookups import NO_STORE, lookup_routes
 from gateway.server.proof import FirstLook
 from gateway.server.service import Service
-from gateway.state.local import MAX_ENTRIES
-from gateway.telemetry.incidents import matching
-
-_NO_STORE = {"cache-control": "no-store"}
 
 
 def admin_routes(service: Service) -> APIRouter:
@@ -48,20 +45,15 @@ def admin_routes(service: Service) -> APIRouter:
             await checks.close()
 
     router = APIRouter(prefix="/admin", dependencies=[Depends(require_admin)], lifespan=lifespan)
+    router.include_router(lookup_routes(service))
 
     @router.get("/status")
     async def get_status() -> JSONResponse:
         document, verdict = await status.survey(service)
         if not verdict.problems and await first_look.at(verdict.unproven):
             document, _ = await status.survey(service)
-        return JSONResponse({"version": own_version} | document, headers=_NO_STORE)
-
-    @router.get("/incidents")
-    async def get_incidents(
-        backend: str | None = None, model: str | None = None, request_id: str | None = None, limit: int = MAX_ENTRIES
-    ) -> JSONResponse:
-        found = matching(await service.state.entries(), backend, model, request_id)
-        return JSONResponse({"incidents": found[: max(limit, 0)]}, headers=_NO_STORE)
+        usage = await service.telemetry.usage.totals()
+        return JSONResponse({"version": own_version, **document, "usage": usage}, headers=NO_STORE)
 
     @router.post("/backends/{name:path}/drain")
     async def drain(name: str) -> Json:

@@ -13,6 +13,7 @@ from gateway.server.body import Budget
 from gateway.server.reply import Reply
 from gateway.server.verdict import Verdict
 from gateway.state import State
+from gateway.store import Store
 from gateway.telemetry import Telemetry
 
 
@@ -30,6 +31,7 @@ class Service:
     supervisor: Supervisor
     relay: Relay
     state: State
+    store: Store
     telemetry: Telemetry
     admission: Admission
     exposed: bool = False
@@ -52,4 +54,5 @@ class Service:
         return self.told_to_open or self.config.auth.open
 
     def failing_loops(self) -> list[FailingLoop]:
-        return [loop for tasks in (self.tasks, self.supervisor.tasks, self.state.tasks) for loop in tasks.failing]
+        owners = self.tasks, self.supervisor.tasks, self.state.tasks, self.store.tasks
+        return [loop for tasks in owners for loop in tasks.failing]

@@ -15,7 +15,6 @@ from gateway.server.service import Service
 from gateway.server.verdict import Kind, Verdict, verdict_on
 from gateway.telemetry.activity import RECENT_SECONDS, STEP_SECONDS, WORRYING_TRIPS
 from gateway.telemetry.endings import judge
-from gateway.telemetry.ledger import total_usage
 from gateway.telemetry.series import Labels
 from gateway.telemetry.trace import NO_KEY
 
@@ -73,7 +72,6 @@ def own_view(service: Service) -> Json:
             for name, backend in backends.items()
             for served_as, replica in backend.replicas.items()
         },
-        "usage": telemetry.ledger.usage(),
     }
 
 
@@ -81,7 +79,7 @@ async def survey(service: Service) -> tuple[Json, Verdict]:
     """The status document, and the verdict that its top line words."""
     # A stopped gateway of another release may have left a report of another form.
     others = [view for view in await service.state.reports() if view.get("form") == VIEW_FORM]
-    roster, reload, now = service.roster, service.last_reload, time.time()
+    roster, store, reload, now = service.roster, service.store, service.last_reload, time.time()
     views = [own_view(service), *others]
     waiting = sum((Counter[str](view["waiting"]) for view in views), Counter[str]())
     facts = {
@@ -89,9 +87,9 @@ async def survey(service: Service) -> tuple[Json, Verdict]:
         "backends": [_backend(service, backend, views, now) for backend in roster.backends.values()],
         "models": list(_models(roster, views, waiting, now)),
         "queues": [{"model": name, "depth": waiting[name]} for name in roster.catalog.models],
-        "usage": total_usage(row for view in views for row in view["usage"]),
         "gateways": [{key: view[key] for key in ("id", "in_flight", "waiting", "unreachable")} for view in views],
         "shared_state": service.state.mode,
+        "store": {"path": store.path and str(store.path), "keep_days": store.retention.days, "problem": store.problem},
         "reload": reload and asdict(reload) | {"ok": not reload.error},
     }
     verdict = verdict_on(facts, list(_own_troubles(service)))
@@ -110,6 +108,8 @@ def _own_troubles(service: Service) -> Iterator[str]:
         yield "the config file was refused"
     if service.state.mode == "degraded":
         yield "Redis is not answering"
+    if problem := service.store.problem:
+        yield problem
     yield from (f"{loop.name} is failing with {loop.error}; see the log" for loop in service.failing_loops())
 
 

@@ -12,9 +12,10 @@ from urllib.parse import quote
 import orjson
 
 from gateway.state.link import Command
-from gateway.state.local import MAX_ENTRIES, Record, Slot
+from gateway.state.local import MAX_ENTRIES, Slot, Tallies
 from gateway.state.rates import Use
-from gateway.state.store import OVERHEAD_BYTES, Address
+from gateway.state.texts import OVERHEAD_BYTES, Address
+from gateway.store import Record
 
 PREFIX = "llm-gateway:v1:"
 """Change the version whenever an older gateway could misread a key, or a value that is stored through `State`."""
@@ -67,22 +68,57 @@ end
 return 0
 """
 
-# The index lists an owner's texts, oldest first, each as its size and its key.
+# An owner's index lists its texts, oldest first, each as its size and its key. Room is made as in `texts.py`.
 _STORE = """
-local key, index, used, size, life, most = KEYS[1], KEYS[2], KEYS[3], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
-local total = redis.call('INCRBY', used, size)
-for _ = 1, redis.call('LLEN', index) do
-  local old_size, old_key = string.match(redis.call('LINDEX', index, 0), '^(%d+) (.*)')
-  if total <= most and redis.call('EXISTS', old_key) == 1 then break end
-  if redis.call('STRLEN', old_key) > 0 then redis.call('DEL', old_key) end
-  redis.call('LPOP', index)
-  total = redis.call('DECRBY', used, old_size)
+local key, owners, indexes, totals = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local text, owner, size, life = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local most, most_in_all = tonumber(ARGV[5]), tonumber(ARGV[6])
+if size > most_in_all then return end
+
+local function used_by(name) return tonumber(redis.call('GET', totals .. name) or 0) end
+local function oldest_of(name)
+  return string.match(redis.call('LINDEX', indexes .. name, 0) or '', '^(%d+) (.*)')
 end
-redis.call('SET', key, ARGV[1], 'PX', life)
-redis.call('RPUSH', index, size .. ' ' .. key)
-life = math.max(life, redis.call('PTTL', used))
-redis.call('PEXPIRE', index, life)
-redis.call('PEXPIRE', used, life)
+local function drop_oldest(name)
+  local old_size, old_key = oldest_of(name)
+  if not old_key then return redis.call('DEL', totals .. name) end
+  if redis.call('STRLEN', old_key) > 0 then redis.call('DEL', old_key) end
+  redis.call('LPOP', indexes .. name)
+  redis.call('DECRBY', totals .. name, old_size)
+end
+
+while used_by(owner) > 0 do
+  local _, old_key = oldest_of(owner)
+  if old_key and used_by(owner) + size <= most and redis.call('EXISTS', old_key) == 1 then break end
+  drop_oldest(owner)
+end
+while true do
+  local in_all, heaviest, its_bytes = size, nil, 0
+  for _, name in ipairs(redis.call('SMEMBERS', owners)) do
+    local used = used_by(name)
+    if used <= 0 then redis.call('SREM', owners, name) else in_all = in_all + used end
+    if used > its_bytes then heaviest, its_bytes = name, used end
+  end
+  if in_all <= most_in_all then break end
+  drop_oldest(heaviest)
+end
+
+redis.call('SET', key, text, 'PX', life)
+redis.call('RPUSH', indexes .. owner, size .. ' ' .. key)
+redis.call('INCRBY', totals .. owner, size)
+redis.call('SADD', owners, owner)
+for _, each in ipairs({indexes .. owner, totals .. owner, owners}) do
+  redis.call('PEXPIRE', each, math.max(life, redis.call('PTTL', each)))
+end
+"""
+
+_PUBLISH = """
+local tallies, first_day = KEYS[1], ARGV[1]
+for index = 2, #ARGV, 2 do redis.call('HSET', tallies, ARGV[index], ARGV[index + 1]) end
+for _, name in ipairs(redis.call('HKEYS', tallies)) do
+  if string.sub(name, 1, #first_day) < first_day then redis.call('HDEL', tallies, name) end
+end
+return 1
 """
 
 _MERGE = """
@@ -147,9 +183,10 @@ def spend(uses: Sequence[Use], forced: bool) -> Command:
     return _script(_SPEND, [f"rate:{use.bucket}" for use in uses], *pairs, int(forced))
 
 
-def store(address: Address, text: bytes, seconds: float, max_bytes: int) -> Command:
-    keys = _key_of(address), f"stored-index:{address.owner}", f"stored-bytes:{address.owner}"
-    return _script(_STORE, keys, text, len(text) + OVERHEAD_BYTES, _milliseconds(seconds), max_bytes)
+def store(address: Address, text: bytes, seconds: float, max_bytes: int, max_total_bytes: int) -> Command:
+    keys = _key_of(address), "stored-owners", "stored-index:", "stored-bytes:"
+    size = len(text) + OVERHEAD_BYTES
+    return _script(_STORE, keys, text, address.owner, size, _milliseconds(seconds), max_bytes, max_total_bytes)
 
 
 def fetch(address: Address) -> Command:
@@ -179,6 +216,16 @@ def report(gateway: str, view: Any, seconds: float) -> Command:
 
 def read_reports() -> Command:
     return "HGETALL", f"{PREFIX}reports"
+
+
+def publish(tallies: Tallies, first_day: str) -> Command:
+    """Replies 1."""
+    pairs = [word for (day, gateway), rows in tallies.items() for word in (f"{day} {gateway}", orjson.dumps(rows))]
+    return _script(_PUBLISH, ["tallies"], first_day, *pairs)
+
+
+def read_tallies() -> Command:
+    return "HGETALL", f"{PREFIX}tallies"
 
 
 def recall(rows: Sequence[int]) -> Command:

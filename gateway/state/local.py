@@ -12,11 +12,14 @@ from typing import Any, Literal, NamedTuple
 
 from gateway.background import Background
 from gateway.state.rates import Rates, Use
-from gateway.state.store import Address, Store
+from gateway.state.texts import Address, Texts
+from gateway.store import ReadBack, Record, Store, Text
 
 MAX_ENTRIES = 1000
 
 Entry = dict[str, Any]
+Tallies = dict[tuple[str, str], list[Sequence[Any]]]
+"""Rows of figures, by their day and the id of the gateway that counted them."""
 
 
 class Slot(NamedTuple):
@@ -24,30 +27,25 @@ class Slot(NamedTuple):
     holder: str
 
 
-class Record(NamedTuple):
-    """Times are from the wall clock, since other machines read them. The later write wins."""
-
-    written: float
-    expires: float
-    value: Any
-
-
 class State:
     """No method raises, and none waits for long.
 
     - Slots count the users of something limited.
     - Rates limit what is used in a minute.
-    - The store holds large texts for a time. They never change, and are fetched one by one.
+    - Texts are large, and are kept for a time. They never change, and are fetched one by one.
     - Records are small facts that every gateway keeps a copy of.
     - Marks settle which gateway does a thing that should be done once.
     - Reports are what each gateway says of itself. They change all the time, so they are fetched only when wanted.
     - The table holds hints. Its rows are numbered, so its size is the caller's choice.
     - The journal holds the latest entries, each under an id.
+    - Tallies are what each gateway counted on each day. They outlast it.
+
+    Texts, records and the journal are also written to the store, and read back from it.
     """
 
     mode: Literal["local", "shared", "degraded"] = "local"
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store | None = None) -> None:
         self.gateway_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.on_records: Callable[[], None] = lambda: None
         """Told when another gateway has changed records."""
@@ -57,7 +55,9 @@ class State:
         self._holders = count()
         self._used: Counter[str] = Counter()
         self._rates = Rates()
-        self._store = Store()
+        self._store = store or Store()
+        self._store.on_read_back = self._read_back
+        self._texts = Texts(on_gone=lambda address: self._mirror_text(address, None))
         self._records: dict[str, Record] = {}
         self._marks: dict[str, tuple[float, str]] = {}
         self._table: dict[int, str] = {}
@@ -91,14 +91,16 @@ class State:
 
     async def store(self, address: Address, text: bytes, seconds: float, max_bytes: int) -> None:
         """`text` is UTF-8. Past `max_bytes`, the owner's oldest texts make room."""
-        self._store.put(address, text, seconds, max_bytes)
+        kept = Text(now := time.time(), now + seconds, text)
+        self._texts.put(address, kept, max_bytes, self._store.retention.text_bytes)
+        self._mirror_text(address, kept)
 
     async def fetch(self, address: Address) -> bytes | None:
-        return self._store.get(address)
+        return self._texts.get(address)
 
     async def erase(self, address: Address, seconds: float) -> None:
         """`seconds` is how long a copy of the text may last elsewhere."""
-        self._store.delete(address)
+        self._texts.delete(address)
 
     def get(self, key: str) -> Any:
         record = self._records.get(key)
@@ -109,10 +111,12 @@ class State:
         self._drop_expired()
         # This write follows the one that it replaces, even if that came from a clock that runs ahead.
         written = max(now, self._records[key].written + 0.001) if key in self._records else now
-        self._records[key] = Record(written, now + seconds, value)
+        self._keep({key: Record(written, now + seconds, value)})
 
     async def sync(self) -> None:
-        """Exchange records with the other gateways now."""
+        """Write records to the store, and exchange them with the other gateways, now."""
+        if self._store.batch.mirror.records:
+            await self._store.flush()
 
     async def mark(self, key: str, value: str, seconds: float) -> bool:
         """Set a mark for a time, unless it already has this value. True if it was set."""
@@ -130,6 +134,14 @@ class State:
         """Those of the other gateways."""
         return []
 
+    async def publish(self, tallies: Tallies, first_day: str) -> bool:
+        """Replace these tallies, and forget all from before `first_day`. False if the others cannot be told now."""
+        return True
+
+    async def tallies(self) -> Tallies:
+        """Those that any gateway has published."""
+        return {}
+
     async def recall(self, rows: Sequence[int]) -> list[str | None]:
         return [self._table.get(row) for row in rows]
 
@@ -138,12 +150,34 @@ class State:
 
     def write_entry(self, entry: Entry) -> None:
         """Add an entry, or replace the one that has its `id`."""
+        self._store.batch.add_incident(entry)
         self._journal[entry["id"]] = entry
         if len(self._journal) > MAX_ENTRIES:
             del self._journal[next(iter(self._journal))]
 
     async def entries(self) -> list[Entry]:
         return newest(self._journal)
+
+    def _keep(self, records: Mapping[str, Record]) -> None:
+        self._records |= records
+        for key, record in records.items():
+            self._store.batch.mirror.put_record(key, record)
+
+    def _mirror_text(self, address: Address, text: Text | None) -> None:
+        self._store.batch.mirror.put_text(address, text)
+
+    def _read_back(self, found: ReadBack) -> None:
+        """The file may be opened long after the start, or be a new one, so what is in memory may be the later."""
+        self._keep(newer(self._records, found.records))
+        self._records |= newer(found.records, self._records)
+        self._journal = {
+            entry["id"]: entry for entry in newest({each["id"]: each for each in found.incidents} | self._journal)[::-1]
+        }
+        most = self._store.retention.text_bytes
+        for address, text in found.texts.items():
+            if self._texts.get(Address(*address)) is None:
+                self._texts.put(Address(*address), text, most, most)
+        self.on_records()
 
     def _free(self, slot: Slot) -> None:
         self._used[slot.pool] -= 1
@@ -153,6 +187,10 @@ class State:
     def _drop_expired(self) -> None:
         now = time.time()
         self._records = {key: record for key, record in self._records.items() if record.expires > now}
+
+
+def newer(these: Mapping[str, Record], those: Mapping[str, Record]) -> dict[str, Record]:
+    return {key: record for key, record in these.items() if key not in those or those[key].written < record.written}
 
 
 def newest(entries: Mapping[str, Entry]) -> list[Entry]:

@@ -11,9 +11,10 @@ import orjson
 from gateway.background import wait_and_clear
 from gateway.state import commands
 from gateway.state.link import Command, Link
-from gateway.state.local import Entry, Record, Slot, State, newest
+from gateway.state.local import Entry, Slot, State, Tallies, newer, newest
 from gateway.state.rates import Use
-from gateway.state.store import Address
+from gateway.state.texts import Address
+from gateway.store import ReadBack, Record, Store, Text
 
 LEASE_SECONDS = 20.0
 RENEW_SECONDS = 5.0
@@ -22,8 +23,8 @@ MAX_OWED_COMMANDS = 4096
 
 
 class SharedState(State):
-    def __init__(self, url: str) -> None:
-        super().__init__()
+    def __init__(self, url: str, store: Store | None = None) -> None:
+        super().__init__(store)
         self.mode = "degraded"
         self._link = Link(url, commands.greet(), self._link_changed)
         self._poll_now = asyncio.Event()
@@ -78,12 +79,12 @@ class SharedState(State):
 
     async def store(self, address: Address, text: bytes, seconds: float, max_bytes: int) -> None:
         await super().store(address, text, seconds, max_bytes)
-        await self._link.send(commands.store(address, text, seconds, max_bytes))
+        await self._link.send(commands.store(address, text, seconds, max_bytes, self._store.retention.text_bytes))
 
     async def fetch(self, address: Address) -> bytes | None:
         shared: str | None = await self._link.send(commands.fetch(address))
         if shared == "":
-            self._store.delete(address)
+            self._texts.delete(address)
         return shared.encode() if shared else await super().fetch(address)
 
     async def erase(self, address: Address, seconds: float) -> None:
@@ -96,6 +97,9 @@ class SharedState(State):
         self._poll_now.set()
 
     async def sync(self) -> None:
+        await asyncio.gather(self._exchange_records(), super().sync())
+
+    async def _exchange_records(self) -> None:
         self._drop_expired()
         unsent = {key: self._records[key] for key in self._unsent & self._records.keys()}
         self._unsent.clear()
@@ -114,6 +118,13 @@ class SharedState(State):
     async def reports(self) -> list[Any]:
         views = commands.decoded(await self._link.send(commands.read_reports()) or ())
         return [view for gateway, view in sorted(views.items()) if gateway != self.gateway_id]
+
+    async def publish(self, tallies: Tallies, first_day: str) -> bool:
+        return await self._link.send(commands.publish(tallies, first_day)) is not None
+
+    async def tallies(self) -> Tallies:
+        named = commands.decoded(await self._link.send(commands.read_tallies()) or ())
+        return {name.partition(" ")[::2]: rows for name, rows in named.items()}
 
     async def recall(self, rows: Sequence[int]) -> list[str | None]:
         shared = rows and await self._link.send(commands.recall(rows))
@@ -137,6 +148,15 @@ class SharedState(State):
         self._all_entries = {entry["id"]: entry for entry in reversed(found)}
         return found
 
+    def _mirror_text(self, address: Address, text: Text | None) -> None:
+        """No text goes to the file, where it would stay after another gateway had been asked to erase it."""
+        if text is None:  # The file may hold it from a time without Redis.
+            super()._mirror_text(address, None)
+
+    def _read_back(self, found: ReadBack) -> None:
+        super()._read_back(found)
+        self._unsent |= found.records.keys()
+
     def _give_back(self, slot: Slot) -> asyncio.Future[Any]:
         self._free(slot)
         self._held.discard(slot)
@@ -157,9 +177,9 @@ class SharedState(State):
             return
         self._edition, flat = reply.result()
         stored = {key: Record(*fields) for key, fields in commands.decoded(flat).items()}
-        self._unsent |= _newer(self._records, stored).keys()
-        if news := _newer(stored, self._records):
-            self._records |= news
+        self._unsent |= newer(self._records, stored).keys()
+        if news := newer(stored, self._records):
+            self._keep(news)
             self.on_records()
 
     def _link_changed(self, up: bool) -> None:
@@ -191,10 +211,6 @@ class SharedState(State):
         # This mark is gone when renewal is due, and also when Redis has been emptied.
         if self._held and await self._link.send(commands.mark(f"renewed:{self.gateway_id}", "", RENEW_SECONDS)):
             self._link.send(commands.renew(self._held, LEASE_SECONDS))
-        await self.sync()
+        await self._exchange_records()
         self.on_free_slot()  # a lease that runs out is not announced
         await wait_and_clear(self._poll_now, POLL_SECONDS)
-
-
-def _newer(these: Mapping[str, Record], those: Mapping[str, Record]) -> dict[str, Record]:
-    return {key: record for key, record in these.items() if key not in those or those[key].written < record.written}

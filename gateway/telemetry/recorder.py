@@ -12,16 +12,19 @@ import httpx
 from gateway.background import Background
 from gateway.config import Config
 from gateway.failure import Cause, Failure
+from gateway.mend import OF_REQUESTS
 from gateway.state import State
-from gateway.telemetry import captures, incidents
+from gateway.store import Store, Story
+from gateway.telemetry import captures, incidents, plots
 from gateway.telemetry.activity import Trips
 from gateway.telemetry.endings import Endings, result_of
 from gateway.telemetry.incidents import Incident
-from gateway.telemetry.ledger import Ledger
 from gateway.telemetry.logs import fields
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.story import log_fields, story_of
 from gateway.telemetry.trace import NO_KEY, AttemptReport, Grounds, Headers, Place, Trace
 from gateway.telemetry.tracing import spans_if_wanted
+from gateway.telemetry.usage import Usage, is_use
 from gateway.telemetry.webhook import Webhook
 
 MAX_WAITING_CAPTURES = 8
@@ -65,18 +68,23 @@ _UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED, Cause.OVERFLOW)
 
 
 class Telemetry:
-    def __init__(self, config: Config, state: State, transport: httpx.AsyncBaseTransport | None = None) -> None:
+    def __init__(
+        self, config: Config, state: State, store: Store, transport: httpx.AsyncBaseTransport | None = None
+    ) -> None:
         self.metrics = Metrics()
-        self.ledger = Ledger()
+        self.usage = Usage(store, state)
         self.endings = Endings()
         self.trips = Trips()
         self.config = config
         self._spans = spans_if_wanted()
         self._state = state
+        self._store = store
         self._background = Background()
         self._webhook = Webhook(state, self._background, transport)
         self._saving = asyncio.Lock()
         self._waiting_captures = 0
+        self._mends_hour = 0
+        self._mends_told: set[tuple[str, str, str]] = set()
 
     @property
     def config(self) -> Config:
@@ -90,6 +98,7 @@ class Telemetry:
     async def close(self) -> None:
         await self._background.close(grace=1)
         await self._webhook.close()
+        await self.usage.share()
         if self._spans:
             await asyncio.to_thread(self._spans.close)
 
@@ -120,38 +129,25 @@ class Telemetry:
             self._file(incidents.incident("rescue", step.place, message, request_id=trace.id), trace)
 
     def request_ended(self, trace: Trace, failure: Failure | None) -> None:
-        outcome = trace.outcome(failure)
+        outcome, now = trace.outcome(failure), time.time()
         waited_long = time.monotonic() - trace.started >= self.config.settings(trace.model).timeouts.stall
         trace.result = result_of(trace, failure, waited_long)
-        self.endings.add(trace, failure, time.time())
+        self.endings.add(trace, failure, now)
         key = trace.key or (None if self.config.auth.keys else NO_KEY)
         self.metrics.count_request(trace, key, outcome)
-        self.ledger.add(trace, key, failure)
+        story = story_of(trace, key or "", failure, now)
+        if key:  # Strangers must not be able to push others' requests out of the store.
+            self._remember(story, trace, is_use(trace, failure), now)
         if self._spans and trace.spans:
             self._spans.request_ended(trace, failure)
         for incident in trace.incidents:
             self._amend(incident, outcome=outcome)
         for incident in incidents.of_mends(trace, outcome):
-            self._file(incident)
+            if self._is_news(incident, now):
+                self._file(incident)
         troubled = trace.incidents or (failure and failure.status >= 500)
-        if not troubled and not log.isEnabledFor(logging.INFO):
-            return
-        details = fields(
-            request_id=trace.id,
-            route=trace.route,
-            model=trace.model,
-            asked_for=trace.asked_for,
-            key=trace.key,
-            outcome=outcome,
-            code=failure and failure.cause.code,
-            attempts=trace.attempts,
-            tried=",".join([f"{step.place.backend}:{step.outcome}" for step in trace.steps]),
-            observed=next((step.trip.kind for step in trace.steps if step.trip and not step.failure), None),
-            mends=",".join(trace.mends),
-            tokens=sum([step.tokens - step.discarded_tokens for step in trace.steps]),
-            seconds=round(time.monotonic() - trace.started, 3),
-        )
-        log.log(logging.WARNING if troubled else logging.INFO, "request", extra=details)
+        if troubled or log.isEnabledFor(logging.INFO):
+            log.log(logging.WARNING if troubled else logging.INFO, "request", extra=log_fields(trace, story))
 
     def calls_repeated(self, trace: Trace, place: Place, times: int) -> None:
         message = f"was given a conversation that ends in the same calls and results {times} times running"
@@ -189,6 +185,24 @@ class Telemetry:
         """What caused the quarantine that began at this time, whichever gateway saw it."""
         found: Incident | None = self._state.get(_evidence_key(place))
         return found if found and found["time"] >= since else None
+
+    def _remember(self, story: Story, trace: Trace, charged: bool, now: float) -> None:
+        batch = self._store.batch
+        batch.add_request(story)
+        plots.count(batch, trace, story.key if charged else None, now)
+        if charged:
+            batch.add_usage(now, self._state.gateway_id, story)
+            self.usage.changed(now)
+
+    def _is_news(self, mend: Incident, now: float) -> bool:
+        """A conversation needs the same mend of its request in every turn, which would bury the other incidents."""
+        if mend["mend"] not in OF_REQUESTS:
+            return True
+        if (hour := int(now // 3600)) != self._mends_hour:
+            self._mends_hour, self._mends_told = hour, set()
+        is_new = (which := (mend["backend"], mend["served_as"], mend["mend"])) not in self._mends_told
+        self._mends_told.add(which)
+        return is_new
 
     def _announce(self, incident: Incident) -> None:
         level = logging.WARNING if incident["kind"] in _BAD_NEWS else logging.INFO

@@ -37,13 +37,13 @@ async def test_a_response_is_followed_and_deleted_on_any_gateway(pair, redis):
     first, second = pair
     response_id = await stored_by(first)
     await second.openai.responses.create(model="sim", input="Why?", previous_response_id=response_id, store=False)
-    question, answer, _ = clients_requests(second.a)[-1].body["input"]
-    assert (question["content"], answer["content"][0]["text"]) == (QUESTION, right_answer(QUESTION).text)
+    question, answer, _ = clients_requests(second.a)[-1].body["messages"]
+    assert (question["content"], answer["content"]) == (QUESTION, right_answer(QUESTION).text)
 
     keys = await redis.client.keys("*stored*")
     assert [(key.startswith("llm-gateway:v1:"), 0 < await redis.client.ttl(key) <= 600) for key in keys] == [
         (True, True)
-    ] * 3
+    ] * 4
     await second.openai.responses.delete(response_id)
     assert await statuses(pair, response_id) == [404, 404]
     assert await redis.client.get(f"llm-gateway:v1:stored:ann:{response_id}") == ""

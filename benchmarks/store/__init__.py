@@ -1,0 +1,1 @@
+"""What the state file costs a request, and how quick its look-ups stay when it is large."""
