@@ -6,7 +6,10 @@ RUN python -m venv --without-pip /opt/llm-gateway \
 
 FROM python:3.13-slim
 COPY --from=build /opt/llm-gateway /opt/llm-gateway
-ENV PATH=/opt/llm-gateway/bin:$PATH
+ENV PATH=/opt/llm-gateway/bin:$PATH XDG_STATE_HOME=/var/lib
+# A volume can be written under --read-only too, and a new one takes this folder's owner.
+RUN install -d -m 700 -o 65532 -g 65532 /var/lib/llm-gateway
+VOLUME /var/lib/llm-gateway
 USER 65532:65532
 EXPOSE 8080
 HEALTHCHECK --interval=10s --timeout=5s \

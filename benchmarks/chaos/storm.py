@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from contextlib import AsyncExitStack
 from pathlib import Path
 from random import Random
@@ -62,7 +63,8 @@ class Storm:
 
     async def _start_gateway(self, stack):
         arguments = ("serve", "--config", self._folder / "gateway.json")
-        gateway = await stack.enter_async_context(process(*arguments, module="benchmarks.chaos.gateway"))
+        variables = os.environ | {"XDG_STATE_HOME": str(self._folder)}
+        gateway = await stack.enter_async_context(process(*arguments, module="benchmarks.chaos.gateway", env=variables))
         await until(lambda: audit.is_healthy(gateway, self._engines.all))
         return gateway
 

@@ -41,6 +41,7 @@ def gateway(port, engine, folder, backends=1):
         "backends": {f"engine-{number}": {"url": f"{engine}/{number}"} for number in range(backends)},
         "auth": {"keys": {"bench": KEY}},
         "models": {RENAMED: {"served_as": [MODEL]}},
+        "state": {"path": str(folder / "state.db")},
     }
     (folder / "config.json").write_text(json.dumps(config))
     return [sys.executable, "-m", "gateway", "serve", "--config", folder / "config.json", "--port", port]

@@ -14,6 +14,7 @@ services:
     volumes:
       # The folder, because a mounted file stays the old one when an editor replaces it.
       - ./gateway:/etc/llm-gateway:ro
+      - state:/var/lib/llm-gateway
     extra_hosts: ["host.docker.internal:host-gateway"]
     stop_grace_period: 315s # timeouts.shutdown, and a margin
     read_only: true
@@ -47,5 +48,6 @@ secrets:
   metrics_key: {environment: METRICS_KEY}
 
 volumes:
+  state:
   prometheus:
   grafana:

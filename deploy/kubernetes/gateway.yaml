@@ -1,11 +1,11 @@
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet # so that each gateway keeps its state file
 metadata:
   name: llm-gateway
 spec:
   replicas: 2
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  serviceName: llm-gateway
+  podManagementPolicy: Parallel # an update still replaces one pod at a time
   selector:
     matchLabels: {app.kubernetes.io/name: llm-gateway}
   template:
@@ -23,6 +23,8 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -41,6 +43,7 @@ spec:
           volumeMounts:
             # The whole folder: a subPath mount is never updated.
             - {name: config, mountPath: /etc/llm-gateway, readOnly: true}
+            - {name: state, mountPath: /var/lib/llm-gateway}
           # No probe depends on an engine or on Redis.
           startupProbe:
             httpGet: {path: /health, port: http}
@@ -70,6 +73,12 @@ spec:
       volumes:
         - name: config
           configMap: {name: llm-gateway}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 2Gi}
 ---
 apiVersion: v1
 kind: Service

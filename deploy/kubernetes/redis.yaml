@@ -35,7 +35,7 @@ spec:
             periodSeconds: 2
           resources:
             requests: {cpu: 100m, memory: 64Mi}
-            limits: {memory: 256Mi}
+            limits: {memory: 384Mi} # responses.max_mb, a large response on its way, and a margin
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false

@@ -23,6 +23,8 @@ from gateway.apis import APIS
 from gateway.app import CUT_OFF_SECONDS
 from gateway.cli import serve
 from gateway.config import ConfigError, Timeouts
+from gateway.config.schema import Limits, Responses
+from gateway.store import Retention, default_path
 from tests.harness import program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -62,11 +64,11 @@ def objects():
 
 
 def pod_of(objects, name):
-    return objects["Deployment", name]["spec"]["template"]
+    return (objects.get(("StatefulSet", name)) or objects["Deployment", name])["spec"]["template"]
 
 
 def test_the_manifests_fit_the_schemas(objects):
-    kinds = {"ConfigMap", "Deployment", "PodDisruptionBudget", "Secret", "Service"}
+    kinds = {"ConfigMap", "Deployment", "PodDisruptionBudget", "Secret", "Service", "StatefulSet"}
     for each in objects.values():
         kubernetes_validate.validate(each, KUBERNETES_VERSION, strict=True)
     assert {kind for kind, _ in objects} == kinds
@@ -191,3 +193,29 @@ def test_systemd_accepts_the_unit(tmp_path):
     copy = tmp_path / "llm-gateway.service"
     copy.write_text(text.replace(executable, sys.executable))  # it checks that the program exists
     assert output_of(program("systemd-analyze"), "verify", "--recursive-errors=no", copy) == ""
+
+
+def test_each_way_to_deploy_gives_the_state_file_a_lasting_place(objects, monkeypatch):
+    image = (DEPLOY.parent / "Dockerfile").read_text()
+    monkeypatch.setenv("XDG_STATE_HOME", re.search(r"^ENV .*XDG_STATE_HOME=(\S+)", image, re.MULTILINE)[1])
+    folder = str(default_path(8080).parent)
+    assert f"-o 65532 -g 65532 {folder}\nVOLUME {folder}\nUSER 65532" in image
+
+    unit = (DEPLOY / "systemd/llm-gateway.service").read_text().splitlines()
+    assert {"Environment=XDG_STATE_HOME=%S", f"StateDirectory={Path(folder).name}"} <= set(unit)
+
+    compose = yaml.safe_load((DEPLOY / "compose/compose.yaml").read_text())
+    assert {f"{name}:{folder}" for name in compose["volumes"]} & set(compose["services"]["gateway"]["volumes"])
+
+    (claim,) = objects["StatefulSet", "llm-gateway"]["spec"]["volumeClaimTemplates"]
+    pod = pod_of(objects, "llm-gateway")["spec"]
+    assert {"name": claim["metadata"]["name"], "mountPath": folder} in pod["containers"][0]["volumeMounts"]
+    assert pod["securityContext"]["fsGroup"] == pod["securityContext"]["runAsGroup"]
+    assert int(claim["spec"]["resources"]["requests"]["storage"].removesuffix("Gi")) * 2**30 > Retention().file_bytes
+
+
+def test_redis_has_room_for_all_stored_responses_and_the_largest_body_twice(objects):
+    (container,) = pod_of(objects, "llm-gateway-redis")["spec"]["containers"]
+    shipped = yaml.safe_load((KUBERNETES / "config.yaml").read_text())
+    needed = Responses(**shipped.get("responses", {})).max_mb + 2 * Limits(**shipped["limits"]).max_body_mb
+    assert int(container["resources"]["limits"]["memory"].removesuffix("Mi")) > needed
