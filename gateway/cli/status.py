@@ -12,7 +12,7 @@ import httpx
 
 from gateway.cli.terminal import Problem, table
 from gateway.telemetry.endings import RESULTS
-from gateway.telemetry.ledger import USAGE
+from gateway.telemetry.usage import AMOUNTS
 from gateway.text import printable, span
 
 KEY_VARIABLE = "LLM_GATEWAY_ADMIN_KEY"
@@ -74,7 +74,7 @@ def _sections(status: Json) -> Iterator[str]:
         rows = ((model["name"], *(model["results"][result] for result in RESULTS)) for model in served)
         yield table(("LAST 5 MINUTES", *map(_heading, RESULTS)), rows)
     if usage := status.get("usage", [])[:SHOWN_ACCOUNTS]:
-        columns = ("key", "model", *USAGE)
+        columns = ("key", "model", *AMOUNTS)
         yield table(list(map(_heading, columns)), map(itemgetter(*columns), usage))
     if waiting := [(queue["model"], queue["depth"]) for queue in status["queues"] if queue["depth"]]:
         yield table(("QUEUE", "WAITING"), waiting)
