@@ -84,6 +84,8 @@ class Engine:
             card = {"id": MODEL, "object": "model", "owned_by": "vllm", "max_model_len": 100_000_000}
             known = request.path in ("/v1/models", "/health")
             return web.json_response({"object": "list", "data": [card]}, status=200 if known else 404)
+        if request.path.endswith("tokenize"):
+            return web.Response(status=404)
         body = orjson.loads(await request.content.read())
         kind = "text/event-stream" if body.get("stream") else "application/json"
         response = web.StreamResponse(headers={"content-type": kind})

@@ -24,6 +24,9 @@ class Limit(NamedTuple):
 VALUES = Limit(200_000, "values", b",[{")
 VALUES_WITH_TOKEN_IDS = Limit(2_200_000, "values", b",[{")
 NOT_NUMBERS = Limit(100_000, "strings, arrays and objects", b'"[{')
+DIGITS = Limit(4_000_000, "digits in its numbers", b"0123456789")
+"""Reading an integer takes time in the square of its length, which may be 4,300 digits."""
+DIGITS_WITH_TOKEN_IDS = DIGITS._replace(most=14_000_000)
 
 # Each item of a conversation is looked at, where token ids are only passed on.
 _CONVERSATIONS = ("/v1/chat/", "/v1/messages", "/v1/responses")
@@ -31,7 +34,8 @@ _CONVERSATIONS = ("/v1/chat/", "/v1/messages", "/v1/responses")
 
 async def parse_body(raw: bytes | bytearray, path: str, mended: Callable[[Mend], None] = lambda kind: None) -> Json:
     """Other requests get a turn between the steps of a large one."""
-    for limit in (VALUES,) if path.startswith(_CONVERSATIONS) else (VALUES_WITH_TOKEN_IDS, NOT_NUMBERS):
+    is_conversation = path.startswith(_CONVERSATIONS)
+    for limit in (VALUES, DIGITS) if is_conversation else (VALUES_WITH_TOKEN_IDS, NOT_NUMBERS, DIGITS_WITH_TOKEN_IDS):
         # Each test is dearer than the one before, and overcounts less.
         if len(raw) > limit.most and await _over(limit, _slices(raw)) and await _over(limit, _emptied_strings(raw)):
             raise Refusal(Cause.TOO_LARGE, f"The body's JSON has more than {limit.most:,} {limit.what}.")

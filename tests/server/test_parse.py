@@ -46,3 +46,10 @@ async def test_depth_is_limited_to_what_can_be_written_again(rig):
 
     assert (await rig.send("POST", PATHS["completions"], data=nested(198))).status == 200
     assert refusal(await rig.send("POST", PATHS["completions"], data=nested(201))) == (400, "invalid_request")
+
+
+async def test_countless_digits_are_refused_in_numbers_and_pass_in_text():
+    digits = [10**3999] * (parse.DIGITS.most // 4000 + 1)
+    with pytest.raises(Refusal, match="4,000,000 digits"):
+        await parse_body(body_with(digits), PATHS["chat"])
+    assert await parse_body(body_with(str(digits)), PATHS["chat"])
