@@ -103,6 +103,8 @@ class Engine:
     metrics_path: str | None = None
     sleep_path: str | None = None
     """Where to ask whether it is asleep, if its gauges do not say."""
+    loads_path: str | None = None
+    """Where its scheduler reports its work, if nothing says whether it is asleep."""
     model_info_path: str | None = None
     """Where to ask whether its model generates text, as `is_generation`."""
     other_task_paths: Sequence[str] = ()
@@ -189,6 +191,10 @@ class Engine:
     def mark_loaded(self, cards: Sequence[Card], page: Any) -> list[Card]:
         """The cards, with what `loaded_path` said of them."""
         return list(cards)
+
+    def idle_at(self, page: Any) -> float | None:
+        """When its scheduler wrote the page at `loads_path`, if it then had no request."""
+        return None
 
     def gauges(self, page: str) -> Gauges:
         return Gauges()

@@ -11,6 +11,7 @@ from gateway.json import Json, dig
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 
 _PROGRESS = ("sglang:prompt_tokens_total", "sglang:generation_tokens_total", "sglang:token_usage")
+_WORK = ("num_running_reqs", "num_waiting_reqs")
 _MARKERS_OF_PARSERS = {
     **dict.fromkeys(("deepseek-r1", "deepseek-v3", "deepseek-v4", "deepseek-v41", "glm45", "kimi_k2"), USUAL_MARKERS),
     **dict.fromkeys(("minimax", "nemotron_3", "qwen3", "qwen3-thinking", "step3", "step3p5"), USUAL_MARKERS),
@@ -29,6 +30,7 @@ class SGLang(KnownEngine):
     health_paths = ("/ready", "/health")
     # This answer also holds the server's API key. Only its version and its parser are ever read.
     version_path = "/get_server_info"
+    loads_path = "/v1/loads?include=core"
     model_info_path = "/get_model_info"
     # Some builds keep decoding after the connection closes.
     abort_path = "/abort_request"
@@ -54,6 +56,13 @@ class SGLang(KnownEngine):
     def to_tokenize(self, body: Json) -> Json:
         # Its chat ignores this field, but its /tokenize refuses it beside `continue_final_message`.
         return {key: value for key, value in super().to_tokenize(body).items() if key != "add_generation_prompt"}
+
+    def idle_at(self, page: Any) -> float | None:
+        ranks = dig(page, "loads")
+        if not isinstance(ranks, list) or any(dig(rank, figure) != 0 for rank in ranks for figure in _WORK):
+            return None
+        times = [dig(rank, "timestamp") for rank in ranks]
+        return min(times) if times and all(isinstance(each, float) for each in times) else None
 
     def gauges(self, page: str) -> Gauges:
         return Gauges(

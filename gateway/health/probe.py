@@ -11,6 +11,7 @@ import orjson
 from gateway.engines import GENERIC, OLLAMA, Card, Engine, Gauges, detect, read_cards
 from gateway.failure import Cause, Failure, Refusal
 from gateway.fleet.backend import Backend, BackendState
+from gateway.health.released import ReleaseWatch
 from gateway.json import dig
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 from gateway.upstream import Client
@@ -39,6 +40,7 @@ class Probe:
         self._client = client
         self._backend = backend
         self._patience = 0.0
+        self._release = ReleaseWatch(client, backend)
         self._missing: set[str] = set()
         """Paths that this build of the engine does not have."""
 
@@ -63,7 +65,9 @@ class Probe:
         page = await self._optional(engine.metrics_path)
         gauges = engine.gauges((page or b"").decode(errors="replace"))
         asleep = gauges.asleep
-        if asleep is None:
+        if engine.loads_path:
+            asleep = await self._release.is_released(engine, cards, patience)
+        elif asleep is None:
             said = dig(await self._document(engine.sleep_path), "is_sleeping")
             # Failing to read the gauges is no sign that a sleeping engine has woken.
             asleep = bool(said) if said is not None else page is None and backend.reach is BackendState.ASLEEP

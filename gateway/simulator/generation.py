@@ -66,6 +66,8 @@ class Generation:
     async def _run(self) -> web.StreamResponse:
         if self._api.streamed and self._api.vllm:
             await self._reply.send_headers()  # SGLang's wait for the first output
+        if self._api.settings.has("holds_requests_asleep"):
+            await self._scheduler.awake()
         async with self._scheduler.slot():
             for prompt in self._api.prompts:
                 self.record.cached_tokens += await self._scheduler.prefill(prompt)

@@ -1,5 +1,7 @@
 """The GET routes: health, models, versions and metrics."""
 
+import time
+
 from aiohttp import web
 
 from gateway.simulator.faults import Json
@@ -26,6 +28,9 @@ def answer_probe(path: str, settings: Settings, scheduler: Scheduler) -> web.Res
             # The real route gives the key away too.
             parser = settings.template.parser if settings.thinking else None
             return json_response({"version": version, "api_key": settings.api_key, "reasoning_parser": parser})
+        case "/v1/loads", "sglang":
+            counts = {"num_running_reqs": scheduler.decoding, "num_waiting_reqs": scheduler.waiting}
+            return json_response({"loads": [{"timestamp": time.time(), "dp_rank": 0, **counts}]})
         case "/get_model_info" | "/model_info", "sglang":
             name = next(iter(settings.models), "")
             names = {"model_path": name, "served_model_name": name}
