@@ -61,7 +61,7 @@ async def test_a_mend_is_free_blames_nobody_is_remembered_and_is_on_record(start
     assert (refused.generated, mended.finished, next_turn.finished) == (0, True, True)
     assert next_turn.body["messages"][:-2] == mended.body["messages"]
     assert await rig.metric("mends_total", kind=kind) == await rig.metric("requests_total", outcome="ok") == 2
-    incidents = [incident for incident in await rig.incidents() if incident["mend"]]
+    incidents = [incident for incident in await rig.incidents() if incident["request_id"]]
     assert {(incident["kind"], incident["mend"]) for incident in incidents} == {("mended", kind)}
 
 
