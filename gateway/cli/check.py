@@ -34,6 +34,7 @@ class Report:
     copy_tests: list[str] = field(default_factory=list)
     """Some sound models cannot copy, so a failure is not a problem."""
     inconclusive: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +58,8 @@ def run(args: argparse.Namespace) -> int:
     print(f"\n{table(heading, report.rows)}\n")
     if report.copy_tests:
         print(*(f"Copy test: {printable(result)}" for result in report.copy_tests), "", sep="\n")
+    for note in report.notes:
+        print(f"Note: {printable(note)}\n")
     lines = [f"INCONCLUSIVE  {each}" for each in report.inconclusive] + [f"FAIL  {each}" for each in report.problems]
     print("\n".join(map(printable, lines)) or "All checks passed.")
     return 1 if report.problems else 0
@@ -80,7 +83,8 @@ async def _check_fleet(config: Config) -> Report:
         problems.append("Redis is not answering; check redis.url")
     copy_tests = [result for report in reports for result in report.copy_tests]
     inconclusive = [each for report in reports for each in report.inconclusive]
-    return Report([row for report in reports for row in report.rows], problems, copy_tests, inconclusive)
+    notes = [f"{backend.name}: {backend.load.advice}" for backend in backends if backend.load.advice]
+    return Report([row for report in reports for row in report.rows], problems, copy_tests, inconclusive, notes)
 
 
 async def _check_backend(client: Client, backend: Backend, config: Config) -> Report:
@@ -91,6 +95,7 @@ async def _check_backend(client: Client, backend: Backend, config: Config) -> Re
         advice = "" if reached else "; check the host and port, and that the engine has finished loading"
         return Report([(*row, *[None] * 6)], [f"{backend.name} at {backend.server.root} {found.message}{advice}"])
     backend.list_models(found.cards, found.engine, found.generates)
+    backend.load.read_gauges(found.gauges)
     key = "accepted" if backend.config.api_key else "none"
     about = (backend.name, "yes", key, backend.server.engine.name, found.version)
     if found.asleep or not found.cards:

@@ -70,6 +70,8 @@ def _sections(status: Json) -> Iterator[str]:
     yield _top_line(status)
     heading = ("BACKEND", "ENGINE", "MODEL", "STATE", "FOR", "LOAD", "TOK/S", "TRIPS", "CANARY IN", "REASON")
     yield table(heading, (row for backend in status["backends"] for row in _backend_rows(backend, now)))
+    if advised := [backend for backend in status["backends"] if backend["advice"]]:
+        yield "\n".join(printable(f"Note: {backend['name']}: {backend['advice']}") for backend in advised)
     if served := [model for model in status["models"] if any(model["results"].values())]:
         rows = ((model["name"], *(model["results"][result] for result in RESULTS)) for model in served)
         yield table(("LAST 5 MINUTES", *map(_heading, RESULTS)), rows)

@@ -50,6 +50,8 @@ class Gauges(NamedTuple):
     cache_use: float = 0
     asleep: bool | None = None
     """None if the page does not say."""
+    slots: int | None = None
+    """The most requests that it runs at once. 0 if it does not tell, and None if it did not answer."""
     weights_discarded: bool = False
     progress: Sequence[float] = ()
     """Figures of which one rises while the engine works: its token counters, and its KV use during a prefill."""
@@ -195,6 +197,10 @@ class Engine:
     def idle_at(self, page: Any) -> float | None:
         """When its scheduler wrote the page at `loads_path`, if it then had no request."""
         return None
+
+    def slots(self, about: Any) -> int:
+        """How many requests it runs at once, if the answer of `version_path` says. Otherwise 0."""
+        return 0
 
     def gauges(self, page: str) -> Gauges:
         return Gauges()

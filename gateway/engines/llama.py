@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.engines.base import Card, Engine, Version, context_in
-from gateway.json import Json, dig
+from gateway.json import Json, count_in, dig
 
 
 class LlamaCpp(Engine):
@@ -17,6 +17,9 @@ class LlamaCpp(Engine):
     version_field = "build_info"
     completes_raw_text = True
     mild_penalty: Mapping[str, float] = {"repeat_penalty": 1.15}
+
+    def slots(self, about: Any) -> int:
+        return count_in(about, "total_slots") or 0
 
 
 class LlamaSwap(Engine):

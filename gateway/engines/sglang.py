@@ -7,7 +7,7 @@ from typing import Any
 from gateway.engines.base import Card, Gauges, KnownEngine, Order, Version
 from gateway.engines.prometheus import samples, totals
 from gateway.engines.template import USUAL_MARKERS, Markers
-from gateway.json import Json, dig
+from gateway.json import Json, count_in, dig
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 
 _PROGRESS = ("sglang:prompt_tokens_total", "sglang:generation_tokens_total", "sglang:token_usage")
@@ -63,6 +63,13 @@ class SGLang(KnownEngine):
             return None
         times = [dig(rank, "timestamp") for rank in ranks]
         return min(times) if times and all(isinstance(each, float) for each in times) else None
+
+    def slots(self, about: Any) -> int:
+        # Each data-parallel rank has a state, with the limit that it worked out from its memory and the setting.
+        states = dig(about, "internal_states")
+        ranks = states if isinstance(states, list) else []
+        told = sum(count_in(state, "effective_max_running_requests_per_dp") or 0 for state in ranks)
+        return told or count_in(about, "max_running_requests") or 0
 
     def gauges(self, page: str) -> Gauges:
         return Gauges(

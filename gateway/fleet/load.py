@@ -23,6 +23,7 @@ MIN_PREFILL_TOKENS = 256
 STALE_ROUNDS = 20
 SLACK_ROUNDS = 2
 """How many missed turns are made up, and so how far a backend may run ahead without taking more than its share."""
+ADVISED_READINGS = 60
 TRIAL_REQUESTS = 2
 TRIAL_STEP_SECONDS = 10
 TRIAL_STEPS = 8
@@ -35,6 +36,7 @@ class Load:
 
     def __init__(self) -> None:
         self.cap: int | None = None
+        """The operator's `max_concurrency`, or else what the engine says that it runs at once."""
         self.weight = 1.0
         self.in_flight = 0
         self.outside = 0.0
@@ -52,6 +54,10 @@ class Load:
         self.failures_running = 0
         """Attempts that it has failed since its last sound answer."""
         self.failing = False
+        self._configured_cap: int | None = None
+        self._engines_cap = 0
+        self._running_when_full = 0
+        self._readings_since_full = 0
         self._rescues = 0
         self._trial_began = 0.0
         self._relative_weight = 1.0
@@ -76,8 +82,18 @@ class Load:
     def total(self) -> float:
         return self.in_flight + self.outside
 
+    @property
+    def advice(self) -> str | None:
+        """Set while the engine has lately done the queueing, so that the gateway could not make it fair."""
+        if self._configured_cap or not self._running_when_full or self._readings_since_full > ADVISED_READINGS:
+            return None
+        return (
+            f"requests wait inside the engine, where keys do not take turns; it ran {self._running_when_full} at once, "
+            "so set its max_concurrency near that"
+        )
+
     def configure(self, cap: int | None, weight: float, usual_weight: float = 1) -> None:
-        self.cap, self.weight, self._relative_weight = cap, weight, weight / usual_weight
+        self._configured_cap, self.weight, self._relative_weight = cap, weight, weight / usual_weight
         self._update()
 
     def add(self, requests: int) -> None:
@@ -96,6 +112,10 @@ class Load:
     def read_gauges(self, gauges: Gauges) -> None:
         """They lag, so they may count any request of this gateway's since the last reading."""
         self._gauges = gauges
+        self._engines_cap = self._engines_cap if gauges.slots is None else gauges.slots
+        self._readings_since_full += 1
+        if gauges.waiting and 0 < gauges.running < (self._engines_cap or math.inf):
+            self._running_when_full, self._readings_since_full = round(gauges.running), 0
         self._most_running = max(gauges.running, (1 - MEMORY) * self._most_running)
         self.outside = max(gauges.running + gauges.waiting - self._peak, 0)
         self._peak = self.in_flight
@@ -164,7 +184,8 @@ class Load:
 
     @property
     def _capacity(self) -> int:
-        return self.cap or ASSUMED_CAPACITY
+        """An engine's own cap may be thousands, which says nothing of its speed."""
+        return self._configured_cap or min(self._engines_cap or ASSUMED_CAPACITY, ASSUMED_CAPACITY)
 
     @property
     def _slots(self) -> float:
@@ -172,6 +193,7 @@ class Load:
         return max(self._most_running, 1) if self._gauges.waiting else math.inf
 
     def _update(self) -> None:
+        self.cap = self._configured_cap or self._engines_cap or None
         total, slots = self.total + self._rescues, self._slots
         self.failing = min(self.failures_running, self._rescues) >= MAX_RESCUES
         self.share = total / self._relative_weight / self._capacity

@@ -40,6 +40,7 @@ class Probe:
         self._client = client
         self._backend = backend
         self._patience = 0.0
+        self._slots = 0
         self._release = ReleaseWatch(client, backend)
         self._missing: set[str] = set()
         """Paths that this build of the engine does not have."""
@@ -56,14 +57,17 @@ class Probe:
             await self._check_health(engine)
         except Refusal as refusal:
             return refusal.failure
-        version = await self._version(engine) if fresh or backend.version is None else backend.version
+        version = backend.version
+        if fresh or version is None:
+            about = await self._document(engine.version_path)
+            version, self._slots = _version_in(about, engine), engine.slots(about)
         other_models = backend.replicas.keys() != {card.name for card in cards}
         generates = await self._generates(engine) if fresh or other_models else None
         flushes = await self._flushes(engine) if fresh else None
         await learn_templates(self._client, backend.server, engine, cards, patience, afresh=fresh)
         cards = engine.mark_loaded(cards, await self._document(engine.loaded_path))
         page = await self._optional(engine.metrics_path)
-        gauges = engine.gauges((page or b"").decode(errors="replace"))
+        gauges = engine.gauges((page or b"").decode(errors="replace"))._replace(slots=self._slots)
         asleep = gauges.asleep
         if engine.loads_path:
             asleep = await self._release.is_released(engine, cards, patience)
@@ -87,7 +91,8 @@ class Probe:
         engine = detect(cards)
         # Ollama signs a card with its model's namespace, which may be anything, but each name has a tag.
         if engine is GENERIC and cards and all(":" in card.name for card in cards):
-            return OLLAMA if self._backend.server.engine is OLLAMA or await self._version(OLLAMA) else engine
+            known = self._backend.server.engine is OLLAMA
+            return OLLAMA if known or _version_in(await self._document(OLLAMA.version_path), OLLAMA) else engine
         return engine
 
     async def _generates(self, engine: Engine) -> bool | None:
@@ -119,10 +124,6 @@ class Probe:
                 raise Refusal(Cause.SERVER_ERROR, f"answered {path} with status {status}")
             self._missing.add(path)
 
-    async def _version(self, engine: Engine) -> str | None:
-        version = dig(await self._document(engine.version_path), engine.version_field)
-        return version[:MAX_VERSION_CHARS] if isinstance(version, str) else None
-
     async def _document(self, path: str | None) -> Any:
         with suppress(orjson.JSONDecodeError):
             return orjson.loads(await self._optional(path) or b"null")
@@ -151,3 +152,8 @@ class Probe:
             cause = Cause.OVERLOADED if self._client.lag.explains(self._patience, lag_before) else Cause.STALL
             slow = Failure(cause, f"did not answer {path} within {self._patience:g} seconds")
             raise Refusal.of(slow if deadline.expired() else connection_failure(error)) from None
+
+
+def _version_in(about: Any, engine: Engine) -> str | None:
+    version = dig(about, engine.version_field)
+    return version[:MAX_VERSION_CHARS] if isinstance(version, str) else None

@@ -158,6 +158,7 @@ def _backend(service: Service, backend: Backend, views: Sequence[Json], now: flo
         ),
         "cure": backend.cure_status(now),
         "max_concurrency": load.cap,
+        "advice": load.advice,
         "weight": load.weight,
         "tokens_per_second": load.token_seconds and round(1 / load.token_seconds, 1),
     }

@@ -27,7 +27,10 @@ def answer_probe(path: str, settings: Settings, scheduler: Scheduler) -> web.Res
         case "/get_server_info", "sglang":
             # The real route gives the key away too.
             parser = settings.template.parser if settings.thinking else None
-            return json_response({"version": version, "api_key": settings.api_key, "reasoning_parser": parser})
+            each = (settings.slots or 0) // settings.ranks
+            states = [{"effective_max_running_requests_per_dp": each}] if each else []
+            about = {"version": version, "api_key": settings.api_key, "reasoning_parser": parser}
+            return json_response(about | {"internal_states": states * settings.ranks})
         case "/v1/loads", "sglang":
             counts = {"num_running_reqs": scheduler.decoding, "num_waiting_reqs": scheduler.waiting}
             return json_response({"loads": [{"timestamp": time.time(), "dp_rank": 0, **counts}]})

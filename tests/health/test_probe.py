@@ -81,7 +81,7 @@ async def test_vllm_is_asked_with_its_key_and_for_its_version_only_once(site):
 async def test_sglang_gets_its_cheapest_probe_and_is_not_asked_twice_for_what_it_lacks(site, cheapest):
     site.run("sglang", {"/health": 200, cheapest: 200})
     await site.look()
-    assert (await site.look()).gauges == Gauges()
+    assert (await site.look()).gauges == Gauges(slots=0)
     assert site.paths == ["/v1/models", cheapest]
 
 

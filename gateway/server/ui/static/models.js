@@ -114,7 +114,7 @@ function row({ backend, replica }, model, peak) {
       quiet(known && `${backend.engine} ${backend.version ?? ""}`),
       quiet(replica ? replica.served_as !== model && replica.served_as : url),
     ),
-    h("td", {}, standing(states, replica ?? backend, backend), actionNote(backend)),
+    h("td", {}, standing(states, replica ?? backend, backend), quiet(backend.advice), actionNote(backend)),
     cell("figure", "Load", max_concurrency ? `${in_flight} / ${max_concurrency}` : in_flight),
     cell("figure", "Tokens/s", speed?.toFixed(speed < 10 ? 1 : 0)),
     h("td", { class: "recent" }, replica && recent(replica, peak)),
