@@ -5,11 +5,13 @@ What a body costs the event loop follows the number of its values, not of its by
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from gateway.failure import Cause, Refusal
 from gateway.json import Json, loads, without_half_pairs
 from gateway.mend import Mend
+from gateway.threads import in_thread
 
 SLICE_BYTES = 2**19
 
@@ -39,9 +41,12 @@ async def parse_body(raw: bytes | bytearray, path: str, mended: Callable[[Mend],
         # Each test is dearer than the one before, and overcounts less.
         if len(raw) > limit.most and await _over(limit, _slices(raw)) and await _over(limit, _emptied_strings(raw)):
             raise Refusal(Cause.TOO_LARGE, f"The body's JSON has more than {limit.most:,} {limit.what}.")
-    body = _decoded(raw, mended)
-    if len(raw) > SLICE_BYTES:
-        await asyncio.sleep(0)
+    mends: list[Mend] = []
+    decode = partial(_decoded, raw, mends.append)
+    # The parser holds the interpreter's lock, but in a thread a key's bodies take turns, and abandoned ones drop out.
+    body = await in_thread(decode) if len(raw) > SLICE_BYTES else decode()
+    for mend in mends:
+        mended(mend)
     _check(body)
     return body
 
