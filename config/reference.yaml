@@ -64,7 +64,7 @@ limits:
   max_buffered_mb: 1024         # all requests together; then 503
 
 responses:
-  keep_for: 0                   # above 0, the gateway stores Responses API conversations, prompts included, this long
+  keep_for: 86400               # how long Responses API conversations are stored, prompts included; 0 stores none
   max_mb_per_key: 64            # past this, a key's oldest stored responses go early
   max_mb: 128                   # for all keys, in memory and in Redis; the key with most makes room
 

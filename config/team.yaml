@@ -30,4 +30,4 @@ auth:
     ci: {key: "${CI_KEY}", background: true, models: [qwen-quick], requests_per_minute: 60, tokens_per_minute: 2000000}
 
 responses:
-  keep_for: 3600                      # for previous_response_id. It keeps prompts in memory for this many seconds
+  keep_for: 3600                      # stored responses, which hold prompts, go after an hour in place of a day

@@ -68,6 +68,7 @@ class Cause(Enum):
     NOT_FOUND = "not_found", 404, "not_found"
     SLOW_BODY = "slow_body", 408, "request_timeout"
     TOO_LARGE = "too_large", 413, "request_too_large"
+    NO_WEBSOCKET = "no_websocket", 426, "upgrade_required"
     KEY_BUSY = "key_busy", 429, "rate_limited"
     RATE_LIMITED = "rate_limited", 429, "rate_limited"
     QUEUE_FULL = "queue_full", 429, "queue_full"

@@ -4,12 +4,14 @@ from gateway.apis.api import Api
 from gateway.apis.chat import Chat, Completions
 from gateway.apis.messages import CountTokens, Messages
 from gateway.apis.relayed import Relayed
-from gateway.apis.responses import Responses
+from gateway.apis.responses import Compact, InputTokens, Responses
 from gateway.request import CHAT_PATH, COMPLETIONS_PATH
 
 CHAT = Chat(CHAT_PATH, guarded=True)
 COMPLETIONS = Completions(COMPLETIONS_PATH, guarded=True)
 RESPONSES = Responses("/v1/responses", served_by=(CHAT_PATH,), guarded=True)
+COMPACT = Compact("/v1/responses/compact", served_by=(CHAT_PATH,), guarded=True)
+INPUT_TOKENS = InputTokens("/v1/responses/input_tokens", served_by=("/tokenize", CHAT_PATH))
 MESSAGES = Messages("/v1/messages", served_by=(CHAT_PATH,), guarded=True)
 COUNT_TOKENS = CountTokens("/v1/messages/count_tokens", served_by=("/tokenize", CHAT_PATH))
 
@@ -23,6 +25,8 @@ APIS: dict[str, Api] = {
         CHAT,
         COMPLETIONS,
         RESPONSES,
+        COMPACT,
+        INPUT_TOKENS,
         MESSAGES,
         COUNT_TOKENS,
         *(Relayed(path, pooling=True, other_types=("application/octet-stream",)) for path in _POOLING),

@@ -24,16 +24,15 @@ class Relayed(Api):
         return _RelayedEncoder(request)
 
 
-class TokenCount(Api):
-    """Counts the prompt of another API's request. A subclass gives that API's `to_chat`."""
+class CountEncoder(Encoder):
+    """The size of another API's prompt, beside the fields that this API always has."""
 
-    def encoder(self, request: Request, body: Json) -> Encoder:
-        return _CountEncoder(request)
+    def __init__(self, request: Request, fields: Json) -> None:
+        super().__init__(request)
+        self._fields = fields
 
-
-class _CountEncoder(Encoder):
     def whole(self, ending: Ending) -> bytes:
-        return orjson.dumps({"input_tokens": ending.usage.prompt})
+        return orjson.dumps(self._fields | {"input_tokens": ending.usage.prompt})
 
 
 class _RelayedEncoder(Encoder):

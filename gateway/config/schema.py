@@ -241,7 +241,7 @@ class Limits(Section):
 
 
 class Responses(Section):
-    keep_for: Annotated[float, _number, Field(ge=0, le=YEAR_SECONDS, allow_inf_nan=False)] = 0
+    keep_for: Annotated[float, _number, Field(ge=0, le=YEAR_SECONDS, allow_inf_nan=False)] = 86400
     max_mb_per_key: Positive = 64
     max_mb: Positive = 128
 

@@ -7,6 +7,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.answer import Answer
 from gateway.apis import APIS, RESPONSES, Api
+from gateway.apis.responses import Responses
 from gateway.apis.responses.encoder import ResponsesEncoder
 from gateway.balance import Routing
 from gateway.config import ClientKey
@@ -102,7 +103,7 @@ class _Handler:
         if self._key:
             await rates.admit(service.state, trace.key, self._key)
         stored = StoredResponses(service.state, self._config.responses, trace.key)
-        if self._api is RESPONSES:
+        if isinstance(self._api, Responses):
             await stored.expand(body, self._buffers)
         request = await self._read_request(body, name, upload)
         answer = Answer(self._api.encoder(request, body))
@@ -131,7 +132,7 @@ class _Handler:
         self._reply.watch_client()
         if self._api.multipart:
             return await parse_form(raw, self._headers)
-        return await parse_body(raw, self._api.path), None
+        return await parse_body(raw, self._api.path, self._trace.mended), None
 
     def _resolve_model(self, body: Json) -> str:
         """Puts the model's own name in the body, and gives the client's name for it."""

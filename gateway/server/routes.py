@@ -2,8 +2,9 @@
 
 import re
 from functools import partial
+from typing import Annotated, Literal
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -11,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Lifespan
 
 from gateway.apis import APIS, errors
+from gateway.apis.responses import record
 from gateway.failure import Cause, Failure, Refusal
 from gateway.json import Json
 from gateway.server import headers, keys, status, ui
@@ -20,7 +22,7 @@ from gateway.server.door import Door
 from gateway.server.endpoint import Endpoints
 from gateway.server.service import Service
 from gateway.server.stored import StoredResponses
-from gateway.threads import in_thread
+from gateway.threads import in_thread, working_for
 
 UNREADY_FAILURES = 3
 """A loop that fails once and goes on is no reason for a load balancer to drop the gateway."""
@@ -60,6 +62,7 @@ def _add_own_routes(app: FastAPI, service: Service) -> None:
 
     def stored_for(request: Request) -> StoredResponses:
         name, _ = keys.client_of(dict(request.scope["headers"]), service.config.auth)
+        working_for.set(name)
         return StoredResponses(service.state, service.config.responses, name)
 
     @app.get("/v1/responses/{response_id}")
@@ -68,6 +71,21 @@ def _add_own_routes(app: FastAPI, service: Service) -> None:
         if stream:
             raise Refusal(Cause.INVALID_REQUEST, "A stored response cannot be streamed. Leave `stream` out.", "stream")
         return _json(request, response)
+
+    @app.get("/v1/responses/{response_id}/input_items")
+    async def list_input_items(
+        request: Request,
+        response_id: str,
+        after: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=100)] = 20,
+        order: Literal["asc", "desc"] = "desc",
+    ) -> Response:
+        items = await stored_for(request).input_items(response_id)
+        return _json(request, record.page(items if order == "asc" else items[::-1], after, limit))
+
+    @app.get("/v1/responses")
+    async def refuse_websocket() -> Response:
+        raise Refusal(Cause.NO_WEBSOCKET, "This gateway has no WebSocket. Use POST /v1/responses.")
 
     @app.delete("/v1/responses/{response_id}")
     async def delete_response(request: Request, response_id: str) -> Response:

@@ -23,7 +23,7 @@ def essence(value):
         return [essence(item) for item in value]
     if not isinstance(value, dict):
         return value
-    varying = ("id", "call_id", "created", "created_at", "signature", "model", "reasoning_content")
+    varying = ("id", "call_id", "created", "created_at", "completed_at", "signature", "model", "reasoning_content")
     kept = {key: item for key, item in value.items() if key == "content" or item not in (None, [])}
     return {key: essence(item) for key, item in kept.items() if key not in varying}
 

@@ -7,6 +7,7 @@ import pytest
 from gateway.simulator import Drop, Finish, Flood, SilentEnd, SimulatedEngine, right_answer
 from tests.answer.kit import call_chunk, chunk, frames
 from tests.harness import QUESTION, clients_requests, request_body
+from tests.sdks import STREAMED_OR_NOT
 from tests.server.kit import served, strike, struck
 
 RIGHT = right_answer(QUESTION, thinking=True)
@@ -77,3 +78,16 @@ async def test_a_flood_in_arguments_is_caught_though_an_unstreamed_answer_would_
     got = await rig.ask("messages", tools=True)
     assert clients_requests(rig.a)[0].fault == Flood(at=6)
     assert json.loads(got.arguments) == json.loads(right_answer(QUESTION, tools=True).tool_arguments)
+
+
+@STREAMED_OR_NOT
+async def test_a_final_assistant_turn_is_continued(start, stream):
+    rig = await start("vllm")
+    right = right_answer(QUESTION)
+    begun = "".join(right.text_tokens[:5])
+    messages = [{"role": "user", "content": QUESTION}, {"role": "assistant", "content": begun}]
+    assert begun + (await rig.ask("messages", messages=messages, stream=stream)).text == right.text
+
+    messages[-1]["content"] = ""
+    assert (await rig.ask("messages", messages=messages, stream=stream)).text == right.text
+    assert clients_requests(rig.a)[-1].body["messages"] == messages[:1]

@@ -5,9 +5,11 @@ import pytest
 from gateway.apis import RESPONSES
 from gateway.failure import Cause, Failure
 from gateway.simulator import Finish, Flood, SilentEnd, SimulatedEngine, right_answer
-from tests.answer.kit import answer_to, attempt_at, call_chunk, chunk, feed, finish, read
-from tests.harness import QUESTION, request_body
-from tests.server.kit import events_in, strike, struck
+from tests import schemas
+from tests.answer.kit import answer_to, attempt_at, call_chunk, chunk, feed, finish, frames, read
+from tests.harness import QUESTION, clients_requests, request_body
+from tests.sdks import STREAMED_OR_NOT
+from tests.server.kit import captured, events_in, served, strike, struck
 
 RIGHT = right_answer(QUESTION, thinking=True)
 LOST = Failure(Cause.LOST, "Lost.")
@@ -42,7 +44,7 @@ def test_a_keepalive_opens_the_one_response_and_no_event_follows_its_end(answer)
 def test_a_failure_is_a_failed_response_and_then_an_error(answer):
     created, _, failed, error = events_in(answer.fail(LOST))
     assert (created["type"], failed["type"], error["type"]) == ("response.created", "response.failed", "error")
-    assert failed["response"]["error"] == {"code": "backend_failed", "message": "Lost."}
+    assert failed["response"]["error"] == {"code": "server_error", "message": "Lost."}
     assert (error["code"], error["error"]["message"], error["sequence_number"]) == ("backend_failed", "Lost.", 3)
 
 
@@ -77,3 +79,35 @@ async def test_an_answer_that_does_not_finish_is_never_completed(start):
         got = await rig.ask("responses", stream=True)
         assert (got.error["code"], got.finishes) == ("backend_failed", [])
     assert struck(rig.a) == faults
+
+
+def scored(delta, *tokens):
+    entries = [{"token": token, "logprob": -0.5, "bytes": None, "top_logprobs": []} for token in tokens]
+    (choice,) = chunk(delta=delta)["choices"]
+    return {"choices": [choice | {"logprobs": {"content": entries}}]}
+
+
+@STREAMED_OR_NOT
+async def test_logprobs_are_those_of_the_text(start, stream):
+    rig = await start("vllm", models={"sim": {"upstream_streaming": "always"}})
+    thought = [scored({"reasoning": "Say high."}, "Say", " high", "."), scored({}, "</think>")]
+    said = [scored({"content": "High"}, "High"), scored({"content": " tide."}, " tide", ".")]
+    strike(rig.a, served(frames(*thought, *said, chunk(finish="stop"))))
+    got = await rig.ask("responses", stream=stream, include=["message.output_text.logprobs"], top_logprobs=2)
+
+    sent = clients_requests(rig.a)[0].body
+    assert (sent["logprobs"], sent["top_logprobs"]) == (True, 2)
+    events = schemas.check(got, "responses").events
+    logprobs = events[-1].get("response", got.body)["output"][-1]["content"][0]["logprobs"]
+    assert [(entry["token"], entry["logprob"]) for entry in logprobs] == [("High", -0.5), (" tide", -0.5), (".", -0.5)]
+    deltas = [event for event in events if event.get("type") == "response.output_text.delta"]
+    assert [entry for event in deltas for entry in event["logprobs"]] == logprobs * stream
+
+
+async def test_a_real_engines_whole_answer_has_its_logprobs(start):
+    rig = await start("vllm", models={"sim": {"upstream_streaming": "never"}})
+    strike(rig.a, served(captured("vllm", "chat_logprobs")[2]))
+    got = schemas.check(await rig.ask("responses", top_logprobs=2), "responses")
+    logprobs = got.body["output"][0]["content"][0]["logprobs"]
+    assert bytes(byte for entry in logprobs for byte in entry["bytes"]).decode() == got.text != ""
+    assert all(entry["top_logprobs"] for entry in logprobs)

@@ -1,9 +1,27 @@
 """Messages and Responses requests in chat's terms."""
 
+import json
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
 import pytest
+from anthropic.types import message_count_tokens_params, message_create_params
+from anthropic.types.beta import message_create_params as beta_params
+from openai.types.responses import input_token_count_params, response_compact_params, response_create_params
 
 from gateway.apis import MESSAGES, RESPONSES
+from gateway.apis.messages.to_chat import FIELDS as MESSAGES_FIELDS
+from gateway.apis.responses.to_chat import FIELDS as RESPONSES_FIELDS
+from gateway.apis.translation import Fate, Refused
 from gateway.failure import Refusal
+from tests import schemas
+from tests.answer.kit import answer_for, attempt_at, chunk, finish, read
+from tests.harness import PATHS, QUESTION, clients_requests, request_body
+from tests.server.kit import CAPTURES, mutated
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "clients.md").read_text()
+TABLES = {"messages": MESSAGES_FIELDS, "responses": RESPONSES_FIELDS}
 
 PICTURE = "data:image/png;base64,AAAA"
 SCHEMA = {"type": "object", "required": ["a"]}
@@ -51,7 +69,8 @@ def test_messages():
         "output_config": {"effort": "low", "format": {"type": "json_schema", "schema": SCHEMA}},
         "thinking": {"type": "disabled"},
     }
-    assert MESSAGES.to_chat(body) == CHAT | {"stop": ["END"], "chat_template_kwargs": {"enable_thinking": False}}
+    switches = {"enable_thinking": False, "thinking": False}
+    assert MESSAGES.to_chat(body) == CHAT | {"stop": ["END"], "chat_template_kwargs": switches}
 
 
 def test_responses():
@@ -99,23 +118,155 @@ def test_codexs_tool_types_and_their_past_calls_become_functions():
     assert "start: X" in offered[0]["description"]
 
 
-@pytest.mark.parametrize(
-    ("api", "field", "value"),
-    [
-        (MESSAGES, "tools", [{"type": "web_search_20250305", "name": "web_search"}]),
-        (MESSAGES, "messages", [{"role": "user", "content": [{"type": "document", "source": {"type": "base64"}}]}]),
-        (MESSAGES, "messages", [7]),
-        (MESSAGES, "mcp_servers", [{"name": "a"}]),
-        (RESPONSES, "input", [{"role": "user", "content": [{"type": "input_file", "file_id": "f"}]}]),
-        (RESPONSES, "input", [{"type": "item_reference", "id": "msg_1"}]),
-        (RESPONSES, "tool_choice", {"type": "web_search"}),
-        (MESSAGES, "n", 2),
-        (RESPONSES, "n", 2),
-        (RESPONSES, "max_output_tokens", 0),
-        (RESPONSES, "prompt", {"id": "p"}),
+def user(*content):
+    return [{"role": "user", "content": list(content)}]
+
+
+def text(words, kind="text"):
+    return {"type": kind, "text": words}
+
+
+def fields_of(*kinds):
+    return {name for kind in kinds for name in kind.__annotations__}
+
+
+def test_the_tables_hold_every_field_of_the_sdks_and_of_open_responses():
+    sent_as_headers = {"betas", "user_profile_id", "workspace_id"}
+    assert fields_of(
+        message_create_params.MessageCreateParamsBase,
+        beta_params.MessageCreateParamsBase,
+        message_count_tokens_params.MessageCountTokensParams,
+    ) - sent_as_headers <= set(MESSAGES_FIELDS)
+    assert fields_of(
+        response_create_params.ResponseCreateParamsBase,
+        response_compact_params.ResponseCompactParams,
+        input_token_count_params.InputTokenCountParams,
+    ) | set(schemas.open_responses()["CreateResponseBody"]["properties"]) <= set(RESPONSES_FIELDS)
+
+
+@pytest.mark.parametrize("api", TABLES)
+async def test_a_field_is_ignored_as_the_manual_says_or_refused_by_name(start, api):
+    rig = await start("vllm")
+    ignored = [name for name, fate in TABLES[api].items() if fate is Fate.IGNORED]
+    assert [name for name in ignored if f"`{name}`" not in MANUAL] == []
+    assert (await rig.ask(api, **dict.fromkeys(ignored, "set"), min_p=0.5)).status == 200
+    (sent,) = clients_requests(rig.a)
+    assert ("set" in sent.body.values(), sent.body["min_p"]) == (False, 0.5)
+
+    for name in (name for name, fate in TABLES[api].items() if isinstance(fate, Refused)):
+        got = await rig.ask(api, **{name: True})
+        assert (got.status, f"`{name}`" in MANUAL) == (400, True)
+        assert got.error["message"].startswith(f"`{name}` is not supported")
+    assert len(clients_requests(rig.a)) == 1
+
+
+WRONG = {
+    "messages": [
+        ({"n": 2}, "n"),
+        ({"max_tokens": 0}, "max_tokens"),
+        ({"messages": []}, "messages"),
+        ({"messages": None, "system": "Be brief."}, "messages"),
+        ({"messages": [7]}, "messages[0]"),
+        ({"messages": [{"role": "user"}]}, "messages[0].content"),
+        ({"messages": [{"role": "robot", "content": "Hm."}]}, "messages[0]"),
+        ({"messages": user(text("Hm."), {"type": "container_upload"})}, "messages[0].content[1]"),
+        ({"messages": user({"type": "tool_result"})}, "messages[0].content[0].tool_use_id"),
+        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "tools[0]"),
+        ({"tool_choice": {"type": "any"}}, "tool_choice"),
+        ({"thinking": {"type": "enabled", "budget_tokens": "many"}}, "thinking.budget_tokens"),
     ],
-)
-def test_what_chat_cannot_express_is_named(api, field, value):
-    with pytest.raises(Refusal) as refused:
-        api.to_chat({field: value})
-    assert refused.value.failure.param == field
+    "responses": [
+        ({"n": 2}, "n"),
+        ({"max_output_tokens": 0}, "max_output_tokens"),
+        ({"input": [{"type": "web_search_call"}]}, "input[0]"),
+        ({"input": [{"type": "compaction", "encrypted_content": "gAAAAB"}]}, "input[0]"),
+        ({"input": [{"type": "function_call", "call_id": "a", "arguments": ""}]}, "input[0].name"),
+        ({"tools": [{"type": "function"}]}, "tools[0].name"),
+        ({"tools": [{"type": "web_search"}], "tool_choice": {"type": "web_search"}}, "tool_choice"),
+        ({"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice"),
+        ({"text": {"format": {"type": "grammar"}}}, "text"),
+    ],
+}
+
+
+@pytest.mark.parametrize("api", WRONG)
+async def test_a_refusal_names_the_place(start, api):
+    rig = await start("vllm", models={"sim": {"token_cap": 5}})
+    for fields, place in WRONG[api]:
+        got = await rig.send("POST", PATHS[api], json=request_body(api) | fields)
+        assert (got.status, got.error["message"].split()[0], got.error.get("param", place)) == (
+            400,
+            f"`{place}`",
+            place,
+        )
+    assert not clients_requests(rig.a)
+
+
+@pytest.mark.parametrize(("api", "agent"), [(MESSAGES, "claude-code"), (RESPONSES, "codex")])
+def test_any_damage_to_an_agents_request_gives_an_answer_or_a_refusal(api, agent):
+    body, random = json.loads(next(CAPTURES.glob(f"agents/{agent}-*")).read_text())["body"], Random(7)
+    words = ["type", "role", "content", "text", "tools", "format", "function", "custom", "namespace", "reasoning"]
+    answered = 0
+    for _ in range(500):
+        if isinstance(damaged := mutated(random, body, words), dict):
+            with suppress(Refusal):
+                attempt = attempt_at(answer_for(api, damaged | {"model": "sim"}))
+                answered += bool(
+                    finish(attempt, chunk(delta={"reasoning": "Hm."}), chunk("Done."), chunk(finish="stop"))
+                )
+    assert 100 < answered < 450
+
+
+def test_a_failed_call_and_what_describes_a_document_reach_the_model():
+    failed = {"type": "tool_result", "tool_use_id": "x", "content": "No such file.", "is_error": True}
+    source = {"type": "text", "media_type": "text/plain", "data": "Two a day."}
+    document = {"type": "document", "source": source, "title": "Tides", "context": "From 1890."}
+    chunked = {"type": "document", "source": {"type": "content", "content": [text("High."), text("Low.")]}}
+    found = {"type": "search_result", "title": "Moon", "source": "notes/moon", "content": [text("It pulls.")]}
+    result, turn = read(MESSAGES, messages=user(failed, document, chunked, found)).body["messages"]
+    assert result["content"] == "The tool failed.\nNo such file."
+    assert [part["text"] for part in turn["content"]] == [
+        *("Title: Tides\nContext: From 1890.", "Two a day.", "High.", "Low."),
+        *("Title: Moon\nSource: notes/moon", "It pulls."),
+    ]
+
+
+def test_a_system_turn_changes_the_tools_and_may_expire():
+    tools = [{"name": name, "input_schema": {}} for name in ("kept", "gone", "back", "new")]
+    changes = [{"type": "tool_removal", "tool": {"type": "tool_reference", "name": name}} for name in ("gone", "back")]
+    changes += [{"type": "tool_addition", "tool": {"type": "tool_reference", "name": "back"}}]
+    changes += [{"type": "tool_addition", "tool": {"type": "tool_definition", "definition": tools.pop()}}]
+    brief = {"role": "system", "clear_at": "next_user_message"}
+    messages = [*user(text("One.")), brief | {"content": [text("Old."), *changes]}]
+    messages += [*user(text("Two.")), brief | {"content": "New.", "output_config": {"effort": "low"}}]
+    chat = read(MESSAGES, messages=messages, tools=tools).body
+    assert [tool["function"]["name"] for tool in chat["tools"]] == ["kept", "back", "new"]
+    assert ([turn["content"] for turn in chat["messages"]], chat["reasoning_effort"]) == (
+        ["One.", "Two.", "New."],
+        "low",
+    )
+
+
+@pytest.mark.parametrize(("api", "field"), [(MESSAGES, "messages"), (RESPONSES, "input")])
+@pytest.mark.parametrize("role", ["system", "assistant"])
+def test_a_run_of_24000_turns_is_one_message(api, field, role):
+    turns = [{"role": role, "content": f"Rule {number}."} for number in range(24_000)]
+    run, asked = api.to_chat({field: [*turns, {"role": "user", "content": QUESTION}]})["messages"]
+    assert (run["role"], run["content"].count("Rule"), asked["content"]) == (role, 24_000, QUESTION)
+
+
+def test_codexs_items_under_a_built_in_name():
+    functions = {"type": "namespace", "name": "functions", "tools": [{"type": "custom", "name": "exec"}]}
+    task = [text("Task:", "input_text"), {"type": "encrypted_content", "encrypted_content": "Count the files."}]
+    items = [
+        {"type": "additional_tools", "role": "developer", "tools": [functions]},
+        {"type": "agent_message", "author": "/root", "recipient": "/root/counter", "content": task},
+        {"type": "configuration_update", "reasoning": {"effort": "high"}},
+    ]
+    chat = read(RESPONSES, input=items, reasoning={"effort": "low"}).body
+    assert ([tool["function"]["name"] for tool in chat["tools"]], chat["reasoning_effort"]) == (
+        ["exec"],
+        "high",
+    )
+    said = "A message from the agent /root to /root/counter:\nTask:\nCount the files."
+    assert chat["messages"] == [{"role": "user", "content": said}]

@@ -15,6 +15,8 @@ RELAYED = {
     **{path: {"query": path, "documents": ["moon", "tide"]} for path in ("/v1/rerank", "/v2/rerank", "/rerank")},
     **{path: {"text_1": path, "text_2": ["moon", "tide"]} for path in ("/v1/score", "/score")},
     "/v1/messages/count_tokens": {"messages": [{"role": "user", "content": QUESTION}]},
+    "/v1/responses/input_tokens": {"input": QUESTION},
+    "/v1/responses/compact": {"input": QUESTION},
     "/tokenize": {"prompt": QUESTION},
     "/detokenize": {"tokens": []},
 }

@@ -10,7 +10,7 @@ from tests.harness import clients_requests
 from tests.server import kit
 from tests.server.kit import BODIES, connected, refusal
 
-RELAYED = [path for path in kit.RELAYED if "count_tokens" not in path]
+RELAYED = [path for path in kit.RELAYED if not path.startswith(("/v1/messages", "/v1/responses"))]
 NEWER_ROUTES = [path for path in RELAYED if path != "/classify"]
 
 

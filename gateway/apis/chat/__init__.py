@@ -8,6 +8,8 @@ from gateway.request import Request
 
 
 class Chat(Api):
+    turns_field = "messages"
+
     def encoder(self, request: Request, body: Json) -> Encoder:
         return ChatEncoder(request)
 

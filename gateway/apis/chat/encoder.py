@@ -101,6 +101,9 @@ class ChatEncoder(Encoder):
         document = self._own_envelope() | document | {"object": self.whole_object, "model": self.model}
         document["choices"] = [choices[index] for index in sorted(choices)]
         document["usage"] = self._fit_usage(document.get("usage"), ending.usage)
+        if isinstance(metadata := document.get("metadata"), dict):
+            # OpenAI's type for this field holds only text, and SGLang puts a list in it.
+            document["metadata"] = {key: value for key, value in metadata.items() if isinstance(value, str)}
         self._place_reasoning(document)
         return orjson.dumps(document)
 
@@ -169,6 +172,8 @@ class ChatEncoder(Encoder):
                 continue
             for key in REASONING_KEYS:
                 fields.pop(key, None)
+            if self._hides_reasoning and "delta" in choice and not fields.get("content"):
+                choice |= {key: None for key in ("logprobs", "token_ids") if key in choice}  # They spell the thought.
             fields |= dict.fromkeys(self._reasoning_keys, reasoning)
 
 

@@ -2,16 +2,17 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 
 import orjson
 
 from gateway.answer.encoder import Encoder
 from gateway.answer.events import ARGUMENTS, CONTENT, REASONING, Delta, Ending, Finish, Usage
+from gateway.apis.calls import INTERLEAVED, object_in
 from gateway.apis.errors import anthropic_shape
-from gateway.failure import Cause, Failure, Refusal
+from gateway.apis.sealed import seal
+from gateway.failure import Failure, Refusal
 from gateway.guard import Channel
-from gateway.json import Json, dumps, loads
+from gateway.json import Json, dumps
 from gateway.request import Request
 from gateway.sse import named_frame
 
@@ -21,99 +22,100 @@ _DELTA_OF = {
     ARGUMENTS: ("input_json_delta", "partial_json"),
 }
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
-_IDENTITY = {"type": "message", "role": "assistant"}
+_PING = named_frame({"type": "ping"})
 
 
 class MessagesEncoder(Encoder):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
+        self._hides_reasoning = request.body.get("include_reasoning") is False
+        self._hidden = bytearray()
+        """The thought in the open block, which the client gets only in the block's signature."""
         self._index = -1
         """Of the latest block."""
-        self._open = False
         self._channel: Channel | None = None
-        self._places: dict[int, int] = {}
-        """The client's index for each of the present attempt's parts."""
-        self._has_calls = False
+        """Of the open block, if there is one."""
+        self._latest_call: int | None = None
 
     def write(self, delta: Delta, prompt_tokens: int) -> bytes:
         channel, before = delta.channel, b""
-        if delta.opens or (channel is not ARGUMENTS and not (self._open and channel is self._channel)):
-            before = self._start(prompt_tokens) + self._close()
-            index = self._places[delta.number] = self._next_block(channel)
-            block = _block(Delta(0, channel, "", opens=delta.opens))
-            before += named_frame({"type": "content_block_start", "index": index, "content_block": block})
-        elif channel is ARGUMENTS and self._places[delta.number] != self._index:
-            raise Refusal(Cause.BAD_RESPONSE, "interleaved two calls, which this API cannot show")
-        kind, key = _DELTA_OF[channel]
-        fields = {"type": "content_block_delta", "index": self._index, "delta": {"type": kind, key: delta.text}}
-        return before + b"event: content_block_delta\ndata: %b\n\n" % orjson.dumps(fields)
+        if channel is ARGUMENTS and not delta.opens:
+            if self._channel is not ARGUMENTS or delta.number != self._latest_call:
+                raise Refusal.of(INTERLEAVED)
+        elif delta.opens or channel is not self._channel:
+            before = self._start(prompt_tokens) + self._close() + self._open(delta)
+        if channel is REASONING and self._hides_reasoning:
+            self._hidden += delta.text.encode()
+            return before
+        return before + self._delta(*_DELTA_OF[channel], delta.text)
 
     def end(self, finishes: Sequence[Finish], usage: Usage) -> bytes:
-        frames = [self._start(usage.prompt), self._close()]
-        stop = _stop(finishes[0], self._has_calls)
-        frames.append(named_frame({"type": "message_delta", "delta": stop, "usage": _usage(usage)}))
-        return b"".join([*frames, named_frame({"type": "message_stop"})])
+        stop = _stop(finishes[0], has_calls=self._latest_call is not None)
+        ending = named_frame({"type": "message_delta", "delta": stop, "usage": _usage(usage)})
+        return self._start(usage.prompt) + self._close() + ending + named_frame({"type": "message_stop"})
 
     def keepalive(self, prompt_tokens: int) -> bytes:
         """Claude Code counts pings for only five minutes. With no block open, an empty delta needs an empty block."""
-        if self._open and self._channel:
-            kind, key = _DELTA_OF[self._channel]
-            empty = {"type": "content_block_delta", "index": self._index, "delta": {"type": kind, key: ""}}
-            return self.idle() + named_frame(empty)
-        return self.idle() + self.write(Delta(0, CONTENT, "", number=-1), prompt_tokens)
+        if self._channel:
+            return _PING + self._delta(*_DELTA_OF[self._channel], "")
+        return _PING + self.write(Delta(0, CONTENT, ""), prompt_tokens)
 
     def idle(self) -> bytes:
-        return named_frame({"type": "ping"})
+        return _PING
 
     def fail(self, failure: Failure) -> bytes:
         return named_frame(anthropic_shape(failure))
 
     def whole(self, ending: Ending) -> bytes:
-        # Clients read `content[0]`, so engines give an empty answer an empty block.
-        content = [_signed(_block(part)) for part in ending.parts] or [{"type": "text", "text": ""}]
-        message = {"id": _fresh_id("msg_"), **_IDENTITY, "model": self.model, "content": content}
+        # Clients read `content[0]`, so an empty answer has an empty block.
+        content = [self._whole_block(part) for part in ending.parts or [Delta(0, CONTENT, "")]]
         stop = _stop(ending.finishes[0], any(part.opens for part in ending.parts))
-        return dumps(message | stop | {"usage": _usage(ending.usage)})
+        return dumps(self._message(content, ending.usage) | stop)
+
+    def _message(self, content: list[Json], usage: Usage) -> Json:
+        identity = {"id": _fresh_id("msg_"), "type": "message", "role": "assistant", "model": self.model}
+        return identity | {"content": content, "stop_reason": None, "stop_sequence": None, "usage": _usage(usage)}
+
+    def _whole_block(self, part: Delta) -> Json:
+        if part.channel is ARGUMENTS:
+            # A call that the token limit cut has an empty input, beside the stop reason that says so.
+            return _empty_block(part) | {"input": object_in(part.text)}
+        if part.channel is CONTENT:
+            return _empty_block(part) | {"text": part.text}
+        shown, hidden = ("", part.text) if self._hides_reasoning else (part.text, "")
+        return _empty_block(part) | {"thinking": shown, "signature": seal(hidden)}
 
     def _start(self, prompt_tokens: int) -> bytes:
         if self.opened:
             return b""
         self.opened = True
-        message: Json = {"id": _fresh_id("msg_"), **_IDENTITY, "model": self.model, "content": []}
-        message |= {"stop_reason": None, "stop_sequence": None, "usage": _usage(Usage(prompt_tokens, 0))}
-        return named_frame({"type": "message_start", "message": message})
+        return named_frame({"type": "message_start", "message": self._message([], Usage(prompt_tokens, 0))})
 
-    def _next_block(self, channel: Channel | None) -> int:
-        self._index, self._open, self._channel = self._index + 1, True, channel
-        self._has_calls = self._has_calls or channel is ARGUMENTS
-        return self._index
+    def _open(self, delta: Delta) -> bytes:
+        self._index, self._channel = self._index + 1, delta.channel
+        if delta.opens:
+            self._latest_call = delta.number
+        return named_frame({"type": "content_block_start", "index": self._index, "content_block": _empty_block(delta)})
+
+    def _delta(self, kind: str, key: str, text: str) -> bytes:
+        fields = {"type": "content_block_delta", "index": self._index, "delta": {"type": kind, key: text}}
+        return b"event: content_block_delta\ndata: %b\n\n" % orjson.dumps(fields)
 
     def _close(self) -> bytes:
-        if not self._open:
-            return b""
-        self._open = False
-        stop = named_frame({"type": "content_block_stop", "index": self._index})
-        if self._channel is not REASONING:
+        channel, self._channel = self._channel, None
+        stop = named_frame({"type": "content_block_stop", "index": self._index}) if channel else b""
+        if channel is not REASONING:
             return stop
-        signature = {"type": "signature_delta", "signature": _fresh_id()}
-        return named_frame({"type": "content_block_delta", "index": self._index, "delta": signature}) + stop
+        signature, self._hidden = seal(self._hidden.decode()), bytearray()
+        return self._delta("signature_delta", "signature", signature) + stop
 
 
-def _block(part: Delta) -> Json:
-    if part.channel is not ARGUMENTS:
-        kind = "thinking" if part.channel is REASONING else "text"
-        return {"type": kind, kind: part.text}
-    assert part.opens
-    block: Json = {"type": "tool_use", "id": part.opens.id or _fresh_id("toolu_"), "name": part.opens.name, "input": {}}
-    # A call that the token limit cut keeps its empty input, beside the stop reason that says so.
-    with suppress(ValueError):
-        block["input"] = loads(part.text)
-    return block
-
-
-def _signed(block: Json) -> Json:
-    """The SDKs' types require a signature, which no engine checks."""
-    return block | {"signature": _fresh_id()} if block["type"] == "thinking" else block
+def _empty_block(delta: Delta) -> Json:
+    if call := delta.opens:
+        return {"type": "tool_use", "id": call.id or _fresh_id("toolu_"), "name": call.name, "input": {}}
+    if delta.channel is REASONING:
+        return {"type": "thinking", "thinking": "", "signature": ""}
+    return {"type": "text", "text": ""}
 
 
 def _stop(finish: Finish, has_calls: bool) -> Json:
@@ -127,5 +129,5 @@ def _usage(usage: Usage) -> Json:
     return {"input_tokens": usage.prompt - usage.cached, "output_tokens": usage.completion, **cached}
 
 
-def _fresh_id(prefix: str = "") -> str:
+def _fresh_id(prefix: str) -> str:
     return prefix + secrets.token_hex(16)

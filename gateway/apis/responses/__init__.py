@@ -1,22 +1,51 @@
-"""POST /v1/responses."""
+"""POST /v1/responses, OpenAI's newer API, with its compaction and its token count."""
+
+from dataclasses import replace
 
 from gateway.answer.encoder import Encoder
 from gateway.apis.api import Api
-from gateway.apis.responses.encoder import ResponsesEncoder
+from gateway.apis.relayed import CountEncoder
+from gateway.apis.responses.compaction import TRIGGER, asks_to_compact
+from gateway.apis.responses.encoder import CompactEncoder, CompactionEncoder, ResponsesEncoder
+from gateway.apis.responses.record import items_in
 from gateway.apis.responses.to_chat import to_chat
-from gateway.failure import Cause, Refusal
+from gateway.config import Settings
 from gateway.json import Json
-from gateway.request import Request
+from gateway.request import Caller, Request
 
 
 class Responses(Api):
+    turns_field = "input"
+
+    def read(self, body: Json, settings: Settings, caller: Caller) -> Request:
+        if asks_to_compact(body.get("input")):
+            # The client sees nothing of a summary until it is whole, so a failed attempt can always start afresh.
+            settings = replace(settings, guard=settings.guard.model_copy(update={"hold": "all"}))
+        return super().read(body, settings, caller)
+
     def to_chat(self, body: Json) -> Json:
-        if body.get("background"):
-            advice = "`background` responses are not routed. Leave it out, and send `stream: true` for a long answer."
-            raise Refusal(Cause.INVALID_REQUEST, advice, "background")
-        if body.get("max_output_tokens") == 0:
-            raise Refusal(Cause.INVALID_REQUEST, "`max_output_tokens` must be at least 1.", "max_output_tokens")
         return to_chat(body)
 
     def encoder(self, request: Request, body: Json) -> Encoder:
-        return ResponsesEncoder(request, body)
+        return (CompactionEncoder if asks_to_compact(body.get("input")) else ResponsesEncoder)(request, body)
+
+
+class Compact(Responses):
+    def streams(self, body: Json) -> bool:
+        return False
+
+    def to_chat(self, body: Json) -> Json:
+        items = items_in(body.get("input"))
+        return to_chat(body | {"input": items and [*items, {"type": TRIGGER}]})
+
+    def encoder(self, request: Request, body: Json) -> Encoder:
+        return CompactEncoder(request, body)
+
+
+class InputTokens(Responses):
+    def to_chat(self, body: Json) -> Json:
+        # Where an engine cannot tokenize, the count comes from the usage of the shortest answer.
+        return to_chat(body) | {"max_tokens": 1}
+
+    def encoder(self, request: Request, body: Json) -> Encoder:
+        return CountEncoder(request, {"object": "response.input_tokens"})

@@ -1,136 +1,187 @@
-"""A Responses request in chat's terms. It follows vLLM's own mapping, so that a continuation finds its cache."""
+"""A Responses request in chat's terms."""
 
+from collections.abc import Callable
 from typing import Any
 
-from gateway.apis.responses.tools import CALL_ITEMS, call_in, client_tools, joined_name
-from gateway.apis.translation import Translation, image_part, text_part, tool_call, with_reasoning
+from gateway.apis.responses.compaction import SUMMARY_HEADING, SUMMARY_REQUEST, TRIGGER, asks_to_compact
+from gateway.apis.responses.record import items_in
+from gateway.apis.responses.tools import CALL_TYPES, call_id_of, chat_call, chat_name, client_tools
+from gateway.apis.sealed import unseal
+from gateway.apis.translation import Fate, Refused, Translation, file_part, media_part, string, text_part
 from gateway.json import Json, dumps
 
-_OWN_FIELDS = frozenset(
-    {"instructions", "input", "tools", "tool_choice", "max_output_tokens", "text", "reasoning", "include", "stream"}
-    | {"previous_response_id", "conversation", "prompt", "top_logprobs", "store", "background", "truncation"}
-    | {"metadata", "client_metadata", "service_tier", "stream_options", "max_tool_calls", "safety_identifier"}
-    | {"prompt_cache_key", "prompt_cache_retention", "context_management", "request_id"}
-)
 _LOGPROBS = "message.output_text.logprobs"
-_RESULTS = frozenset({"function_call_output", "custom_tool_call_output", "local_shell_call_output"})
-
-
-def to_chat(body: Json) -> Json:
-    reader = _Reader(body)
-    return reader.read(
-        {
-            "conversation": reader.lose,
-            "prompt": reader.lose,
-            "instructions": lambda text: reader.add_system(text_part(text)["text"]),
-            "input": reader.input,
-            "tools": reader.tools,
-            "tool_choice": reader.tool_choice,
-            "max_output_tokens": lambda limit: reader.chat.update(max_tokens=limit),
-            "text": reader.text,
-            "reasoning": reader.reasoning,
-            "include": lambda wanted: reader.lose() if _LOGPROBS in wanted else None,
-        }
-    )
-
-
-def declared_tools(body: Json) -> list[Json]:
-    """The request's own, and those that a search has found earlier in the conversation."""
-    items = body["input"] if isinstance(body.get("input"), list) else ()
-    found = [tool for item in items if item.get("type") == "tool_search_output" for tool in item["tools"]]
-    return [*(body.get("tools") or ()), *found]
 
 
 class _Reader(Translation):
-    def __init__(self, body: Json) -> None:
-        super().__init__(body, _OWN_FIELDS)
-        self._images: list[Json] = []
+    def instructions(self, text: str) -> None:
+        self.add_system([text_part(text)])
 
-    def input(self, items: Any) -> None:
-        for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
-            kind = item.get("type", "message")
-            if kind in _RESULTS:
-                self._images += self.add_result(item.get("call_id") or item["id"], self._parts(item["output"]))
-            elif kind == "tool_search_output":
-                self.add_result(item["call_id"], [text_part(dumps(item["tools"]).decode())])
-            else:
-                self._add_images()
-                self._item(kind, item)
-        self._add_images()
-        last = items[-1] if isinstance(items, list) else {}
-        if last.get("role") == "assistant" and last.get("status") in ("in_progress", "incomplete"):
-            self.chat |= {"continue_final_message": True, "add_generation_prompt": False}
+    def input(self, given: Any) -> None:
+        for item in self.each(items_in(given)):
+            self._item(item.get("type") or "message", item)
+            self.prefilled = item.get("role") == "assistant" and item.get("status") in ("in_progress", "incomplete")
+        if asks_to_compact(given):
+            self.add_user([text_part(SUMMARY_REQUEST)])
 
-    def tools(self, _: Any) -> None:
-        functions = {tool.chat_name: tool.as_function() for tool in client_tools(declared_tools(self.body))}
-        self.chat["tools"] = list(functions.values())
+    def tools(self, tools: Any, key: str = "") -> None:
+        for declared in self.each(tools, key):
+            self.functions |= {tool.chat_name: tool.as_function() for tool in client_tools(declared)}
 
     def tool_choice(self, choice: Any) -> None:
-        tools = self.chat.get("tools") or []
-        if isinstance(choice, dict) and choice["type"] == "allowed_tools":
-            allowed = set(map(_chosen_name, choice["tools"]))
-            tools = self.chat["tools"] = [tool for tool in tools if tool["function"]["name"] in allowed]
-            choice = choice.get("mode") or "auto"
-        elif isinstance(choice, dict):
-            name = _chosen_name(choice)
-            tools = [tool for tool in tools if tool["function"]["name"] == name and choice["type"] in CALL_ITEMS]
-            choice = {"type": "function", "function": {"name": name}}
-        self.chat["tool_choice"] = choice
-        if not tools and choice not in ("auto", "none"):  # it forces a hosted tool
-            self.lose()
+        if isinstance(choice, str):
+            self.chat["tool_choice"] = choice
+        elif choice["type"] == "allowed_tools":
+            allowed = {chat_name(named) for named in self.each(choice["tools"], "tools")}
+            self.functions = {name: tool for name, tool in self.functions.items() if name in allowed}
+            self.chat["tool_choice"] = choice.get("mode") or "auto"
+        elif (name := chat_name(choice)) in self.functions:
+            self.chat["tool_choice"] = {"type": "function", "function": {"name": name}}
+        else:
+            self.refuse("forces a call, but the request has no such tool that the client runs")
 
     def text(self, text: Json) -> None:
-        shape = dict(text.get("format") or {"type": "text"})
-        if (kind := shape.pop("type")) != "text":
-            self.chat["response_format"] = {"type": kind} | ({kind: {"name": "answer"} | shape} if shape else {})
+        shape = text.get("format") or {"type": "text"}
+        if (kind := shape["type"]) == "json_schema":
+            named = {key: value for key, value in shape.items() if key != "type" and value is not None}
+            self.chat["response_format"] = {"type": kind, kind: {"name": "answer"} | named}
+        elif kind == "json_object":
+            self.chat["response_format"] = {"type": kind}
+        elif kind == "text":
+            self.chat.pop("response_format", None)
+        else:
+            self.refuse_kind(kind, "format")
 
-    def reasoning(self, reasoning: Json) -> None:
-        if effort := reasoning.get("effort"):
-            self.chat["reasoning_effort"] = effort
+    def include(self, wanted: Any) -> None:
+        if _LOGPROBS in [string(name) for name in self.each(wanted)]:
+            self.chat["logprobs"] = True
+
+    def top_logprobs(self, count: Any) -> None:
+        if count:
+            self.chat |= {"logprobs": True, "top_logprobs": count}
 
     def _item(self, kind: str, item: Json) -> None:
-        if kind == "reasoning":
-            # Encrypted reasoning is another vendor's, which no model here can read.
-            if text := "".join([part["text"] for part in item.get("content") or item.get("summary") or ()]):
-                message = self._assistant()
-                with_reasoning(message, message.get("reasoning", "") + text)
-        elif kind in CALL_ITEMS.values():
-            call, arguments = call_in(item)
-            self._assistant().setdefault("tool_calls", []).append(tool_call(call.id, call.name, arguments))
-        elif kind != "message":
-            self.lose()
-        elif item["role"] == "user":
-            self.add_user(self._parts(item["content"]))
-        elif item["role"] == "assistant":
-            self._assistant()["content"] += self._text(item["content"], "")
-        else:  # many templates know no developer
-            self.add_system(self._text(item["content"], "\n"))
+        match kind:
+            case "message":
+                self._message(item["role"], item["content"])
+            case "reasoning":
+                if thought := self._thought(item):
+                    self.add_assistant(reasoning=thought)
+            case _ if kind in CALL_TYPES:
+                self.add_assistant(call=chat_call(item))
+            case "function_call_output" | "custom_tool_call_output" | "local_shell_call_output":
+                self.add_result(call_id_of(item), self._parts(item["output"], "output"))
+            case "shell_call_output" | "apply_patch_call_output":
+                outcome = {key: item[key] for key in ("status", "output") if item.get(key)}
+                self.add_result(item["call_id"], [text_part(dumps(outcome).decode())])
+            case "tool_search_output":
+                self.tools(item["tools"], "tools")
+                self.add_result(item["call_id"], [text_part(dumps(item["tools"]).decode())])
+            case "additional_tools":
+                self.tools(item["tools"], "tools")
+            case "agent_message":
+                heading = f"A message from the agent {string(item['author'])} to {string(item['recipient'])}:"
+                self.add_user([text_part("\n".join([heading, *self.texts(self._parts(item["content"]))]))])
+            case "compaction":
+                if (summary := unseal(item["encrypted_content"])) is None:
+                    self.refuse("is a history that another server compacted, which no model here can read")
+                self.add_user([text_part(f"{SUMMARY_HEADING}\n\n{summary}")])
+            case "configuration_update" if not item.get("tools"):
+                self.effort(item.get("reasoning") or {})
+                if item.get("text"):
+                    self.text(item["text"])
+            case "current_time_reminder":
+                self.add_system([text_part(f"The time is {string(item['current_time'])}.")])
+            case _ if kind != TRIGGER:
+                self.refuse_kind(kind)
 
-    def _assistant(self) -> Json:
-        """Adjacent reasoning, text and calls are one turn, even where a rescue has given it two runs of reasoning."""
-        if not self.messages or self.messages[-1]["role"] != "assistant":
-            self.messages.append({"role": "assistant", "content": ""})
-        return self.messages[-1]
+    def _message(self, role: str, content: Any) -> None:
+        parts = self._parts(content)
+        if role == "user":
+            self.add_user(parts)
+        elif role == "assistant":
+            self.add_assistant("".join(self.texts(parts)))
+        elif role in ("system", "developer"):  # Many templates know no developer.
+            self.add_system(parts)
+        else:
+            self.refuse_kind(role, "role")
 
-    def _add_images(self) -> None:
-        self.add_user(self._images)
-        self._images = []
+    def _thought(self, item: Json) -> str:
+        """The fullest form that can be read. Another vendor's ciphertext cannot."""
+        content, summary = (self.texts(self._parts(item.get(key) or [], key)) for key in ("content", "summary"))
+        return "".join(content) or unseal(item.get("encrypted_content")) or "\n\n".join(summary)
 
-    def _text(self, content: Any, separator: str) -> str:
-        return separator.join([part["text"] for part in self._parts(content)])
+    def _parts(self, content: Any, key: str = "content") -> list[Json]:
+        if isinstance(content, str):
+            return [text_part(content)]
+        return [self._part(part) for part in self.each(content, key)]
 
-    def _parts(self, content: Any) -> list[Json]:
-        parts = []
-        for part in [text_part(content)] if isinstance(content, str) else content:
-            match part:
-                case {"type": "input_text" | "output_text" | "text", "text": text} | {"refusal": text}:
-                    parts.append(text_part(text))
-                case {"type": "input_image", "image_url": str(url)}:
-                    parts.append(image_part(url))
-                case _:
-                    self.lose()
-        return parts
+    def _part(self, part: Json) -> Json:
+        match kind := part["type"]:
+            case "input_text" | "output_text" | "text" | "reasoning_text" | "summary_text":
+                return text_part(part["text"])
+            # Codex calls a subagent's task encrypted, but it is the parent model's own argument, as plain text.
+            case "refusal" | "encrypted_content":
+                return text_part(part[kind])
+            case "input_audio" if "input_audio" in part:
+                return {"type": kind, kind: part[kind]}
+            case "input_image" | "input_audio" | "input_video":
+                medium = kind.removeprefix("input_")
+                return media_part(medium, url) if (url := part.get(f"{medium}_url")) else file_part(part["file_id"])
+            case "input_file":
+                name = part.get("filename") or part.get("file_url") or part.get("file_id")
+                return file_part(name, part.get("file_data"))
+        return self.refuse_kind(kind)
 
 
-def _chosen_name(choice: Json) -> str:
-    return joined_name(choice.get("namespace"), choice.get("name") or choice["type"])
+FIELDS: dict[str, Fate | Refused | Callable[[_Reader, Any], None]] = {
+    "model": Fate.PASSED,
+    "frequency_penalty": Fate.PASSED,
+    "parallel_tool_calls": Fate.PASSED,
+    "presence_penalty": Fate.PASSED,
+    "temperature": Fate.PASSED,
+    "top_p": Fate.PASSED,
+    "user": Fate.PASSED,
+    "metadata": Fate.OWN,
+    "previous_response_id": Fate.OWN,
+    "store": Fate.OWN,
+    "stream": Fate.OWN,
+    "max_output_tokens": _Reader.token_limit,
+    "include": _Reader.include,
+    "top_logprobs": _Reader.top_logprobs,
+    "reasoning": _Reader.effort,
+    "text": _Reader.text,
+    "tools": _Reader.tools,
+    "instructions": _Reader.instructions,
+    "input": _Reader.input,
+    "tool_choice": _Reader.tool_choice,
+    "access_programs": Fate.IGNORED,
+    "background_options": Fate.IGNORED,
+    "client_metadata": Fate.IGNORED,
+    "context_management": Fate.IGNORED,
+    "image": Fate.IGNORED,
+    "max_tool_calls": Fate.IGNORED,
+    "personality": Fate.IGNORED,
+    "prompt_cache_key": Fate.IGNORED,
+    "prompt_cache_options": Fate.IGNORED,
+    "prompt_cache_retention": Fate.IGNORED,
+    "request_id": Fate.IGNORED,
+    "safety_identifier": Fate.IGNORED,
+    "service_tier": Fate.IGNORED,
+    "storage_routing": Fate.IGNORED,
+    "stream_options": Fate.IGNORED,
+    "truncation": Fate.IGNORED,
+    "background": Refused("Send `stream: true` for a long answer."),
+    "conversation": Refused("Use `previous_response_id`, or send the whole conversation in `input`."),
+    "moderation": Refused("The gateway moderates nothing."),
+    "prompt": Refused("Send the prompt's text in `instructions`."),
+}
+
+
+def to_chat(body: Json) -> Json:
+    chat = _Reader().read(body, FIELDS, turns="input")
+    if asks_to_compact(body.get("input")):
+        # The tools stay, so that the engine finds the conversation in its prefix cache.
+        chat |= {"tool_choice": "none"} if "tools" in chat else {}
+        chat.pop("response_format", None)
+    return chat
