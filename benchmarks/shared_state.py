@@ -72,6 +72,7 @@ async def gateway_for(stack, url, backends=2, cap=None, key_cap=None, **sections
         folder,
         backends={f"b{number}": {"url": url, "max_concurrency": cap} for number in range(backends)},
         auth={"keys": {"team": {"key": "the-teams-secret", "max_concurrency": key_cap}}},
+        state={"path": str(folder / "state.db")},
         **{"health": {"canary_interval": 0}} | sections,
     )
     return gateway

@@ -8,6 +8,9 @@ import pydantic_core
 Json = dict[str, Any]
 Body = bytes | bytearray
 
+MAX_COUNT = 2**32
+"""No engine counts so many tokens in one request, and sums of larger numbers would overflow the store's."""
+
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 """What reading JSON of the wrong shape raises."""
 
@@ -65,4 +68,4 @@ def count_in(fields: Any, *path: str) -> int | None:
     """A count of tokens, if one stands at that place."""
     for key in path:
         fields = fields.get(key) if type(fields) is dict else None
-    return fields if type(fields) is int and fields >= 0 else None
+    return fields if type(fields) is int and 0 <= fields < MAX_COUNT else None

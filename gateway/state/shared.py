@@ -97,7 +97,8 @@ class SharedState(State):
         self._poll_now.set()
 
     async def sync(self) -> None:
-        await asyncio.gather(self._exchange_records(), super().sync())
+        await super().sync()
+        await self._exchange_records()
 
     async def _exchange_records(self) -> None:
         self._drop_expired()

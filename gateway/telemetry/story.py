@@ -9,6 +9,9 @@ from gateway.store import Story
 from gateway.telemetry.logs import fields
 from gateway.telemetry.trace import UNKNOWN_MODEL, Trace
 
+MAX_REASON_CHARS = 40
+"""A finish reason is whatever the engine sent."""
+
 
 def story_of(trace: Trace, key: str, failure: Failure | None, now: float) -> Story:
     """Its `time` is when the request arrived."""
@@ -38,7 +41,7 @@ def story_of(trace: Trace, key: str, failure: Failure | None, now: float) -> Sto
         trace.prompt_tokens,
         trace.cached_tokens,
         trace.tokens,
-        trace.finish_reason,
+        trace.finish_reason and trace.finish_reason[:MAX_REASON_CHARS],
         ",".join(trace.mends),
         orjson.dumps(attempts).decode(),
     )

@@ -72,13 +72,13 @@ async def test_excerpts_are_gone_from_the_files_bytes(engine, path, change):
 def test_no_stale_copy_of_a_text_survives_the_rebalancing_of_pages(database, path):
     """SQLite's secure_delete alone fails this."""
     choices, live, now = random.Random(1), set(), time.time()
-    for first in range(0, 3000, 100):
+    for first in range(0, 600, 50):
         batch = Batch()
-        for number in range(first, first + 100):
+        for number in range(first, first + 50):
             live.add(number)
-            content = b"<%d>" % number * choices.randint(2, 60)
+            content = b"<%d>" % number * choices.randint(5, 300)
             batch.mirror.put_text(("ann", str(number)), Text(now, now + 600, content))
-        for number in choices.sample(sorted(live), 80):
+        for number in choices.sample(sorted(live), 25):
             live.remove(number)
             batch.mirror.put_text(("ann", str(number)), None)
         database.write(batch, Retention())

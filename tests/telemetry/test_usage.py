@@ -84,3 +84,12 @@ async def test_counting_tokens_refusals_and_wrong_names_are_in_nobodys_usage(sta
     await rig.ask(headers=ANN)
     (row,) = (await rig.get("/admin/status", headers=ADMIN))["usage"]
     assert (row["key"], row["model"], row["requests"]) == ("ann", "sim", 1)
+
+
+async def test_a_count_that_no_engine_could_mean_does_not_reach_the_store(start):
+    rig = await start("vllm", auth=AUTH)
+    body = b'{"data": [{"embedding": [1.0]}], "usage": {"prompt_tokens": %d}}' % 2**63
+    rig.a.fail(HttpError(200, body=body), when=lambda asked: asked.get("input") == "the tide")
+    got = await rig.send("POST", "/v1/embeddings", json={"model": "sim", "input": "the tide"}, headers=ANN)
+    assert got.usage["prompt_tokens"] == 2**63
+    assert await charged(rig, "ann") == [0, 0]
