@@ -84,7 +84,7 @@ class _Handler:
         finally:
             self._buffers.release()
             self._service.telemetry.request_ended(trace, ending if isinstance(ending, Failure) else None)
-            if self._key:
+            if self._key and not trace.only_counts:
                 rates.charge(self._service.state, trace.key, self._key, trace.prompt_tokens + trace.tokens)
             if self._slot:
                 await self._service.state.release(self._slot)

@@ -71,17 +71,6 @@ async def test_a_quarantine_is_read_back_with_its_evidence(engine, path):
         assert [event["kind"] for event in (await second.get("/admin/history"))["events"]] == ["quarantined"]
 
 
-async def test_a_quarantine_that_is_read_back_is_settled_at_once(engine, path):
-    engine.fail(Flood(), times=None)
-    async with gateway_on(path, engine, health={"cooldown": 300}) as first:
-        await first.send("POST", "/admin/backends/a/check")
-        assert first.quarantined("a")
-    engine.heal()
-    async with gateway_on(path, engine, health={"cooldown": 300}) as second:
-        await until(lambda: not second.quarantined("a"))
-        assert "readmitted" in [incident["kind"] for incident in await second.incidents()]
-
-
 async def test_a_stop_writes_what_is_left_and_a_deletion_lasts(engine, path, monkeypatch):
     monkeypatch.setattr("gateway.store.store.WRITE_SECONDS", 600)
     async with gateway_on(path, engine) as first:

@@ -93,3 +93,11 @@ async def test_a_count_that_no_engine_could_mean_does_not_reach_the_store(start)
     got = await rig.send("POST", "/v1/embeddings", json={"model": "sim", "input": "the tide"}, headers=ANN)
     assert got.usage["prompt_tokens"] == 2**63
     assert await charged(rig, "ann") == [0, 0]
+
+
+async def test_counting_tokens_spends_none_of_a_keys_tokens_per_minute(start):
+    rig = await start("vllm", auth={"keys": {"ann": {"key": ANN["x-api-key"], "tokens_per_minute": 2}}})
+    for _ in range(2):
+        counted = await rig.send("POST", "/v1/messages/count_tokens", json=request_body("messages"), headers=ANN)
+        assert counted.body["input_tokens"] > 2
+    assert [(await rig.ask(headers=ANN)).status for _ in range(2)] == [200, 429]
