@@ -174,7 +174,8 @@ class Routing:
 
     def _is_barred(self, replica: Replica) -> bool:
         standing = replica.standing
-        return standing.quarantined and (standing.never_serves or self.config.health.last_replica == "refuse")
+        refused = standing.never_serves or self.config.health.last_replica == "refuse"
+        return standing.quarantined and (refused or replica.backend.cure_is_due)
 
     def _would_serve(self, replica: Replica, failures: Sequence[Failure]) -> bool:
         """Whether it would take the request once it is back, or cured."""

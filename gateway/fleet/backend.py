@@ -75,11 +75,17 @@ class Backend:
         """The one in progress, on whichever gateway."""
         self.curable = False
         """Failed canaries would lead to a cure."""
+        self.cure_is_due = False
         self.flushes = False
         self.weights_discarded = False
         self.salted: set[int] = set()
         """The conversations that a new cache salt has helped since the last flush."""
         self._last_cured = self.since
+
+    @property
+    def entry(self) -> str:
+        """Its name in the config, which the backends that DNS found share."""
+        return self.name.rpartition("@")[0] if self.config.discover == "dns" else self.name
 
     @property
     def clients(self) -> int:
@@ -92,7 +98,7 @@ class Backend:
     @property
     def may_be_reading(self) -> bool:
         """Another request's long prompt could explain a canary's wait."""
-        return bool(self.clients or self.load.outside)
+        return bool(self.clients or (self.load.outside and not self.silence.stuck))
 
     @property
     def may_be_woken(self) -> bool:
@@ -139,6 +145,8 @@ class Backend:
         if self.reach is BackendState.ASLEEP and not self.drained_since:
             return self.may_be_woken
         away_since = min(self.drained_since or math.inf, math.inf if self.reach is BackendState.HEALTHY else self.since)
+        if self.silence.stuck and self.silence.since and not self.clients:
+            away_since = min(away_since, time.time() - (time.monotonic() - self.silence.since))
         return away_since > earliest or (self.treatment.ends > earliest and not self.drained_since)
 
     @property
@@ -248,7 +256,8 @@ class Replica:
     @property
     def available(self) -> bool:
         """Whether it could take a client now, if only as a last resort."""
-        return self.backend.state is BackendState.HEALTHY and not (self.backend.cure or self.unvetted)
+        backend = self.backend
+        return backend.state is BackendState.HEALTHY and not (backend.cure or backend.silence.stuck or self.unvetted)
 
     @property
     def in_doubt(self) -> bool:
@@ -269,6 +278,8 @@ class Replica:
             return DOING[backend.cure]
         if not backend.is_up:
             return NOT_ANSWERING if backend.state is BackendState.HEALTHY else backend.state.value
+        if backend.silence.stuck:
+            return "silent"
         if self.unvetted:
             return _BEING_VETTED
         return "quarantined" if self.standing.quarantined else "under suspicion"

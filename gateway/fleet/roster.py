@@ -64,6 +64,9 @@ class Roster:
 
     def set_treatment(self, backend: Backend, treatment: Treatment) -> None:
         self._state.put(f"cures:{backend.name}", asdict(treatment), RECORD_SECONDS)
+        # A pod that is restarted comes back under another address, and its count must not start afresh.
+        if treatment.restarts != backend.treatment.restarts:
+            self._state.put(f"restarts:{backend.entry}", treatment.restarts, RECORD_SECONDS)
         self._adopt_records()
 
     def set_draining(self, backend: Backend, draining: bool) -> None:
@@ -102,7 +105,8 @@ class Roster:
                 backend.load.begin_trial(time.time())
                 self.vet(backend)
             backend.drained_since = drained_since
-            treatment = Treatment(**self._state.get(f"cures:{backend.name}") or {})
+            restarts = {"restarts": self._state.get(f"restarts:{backend.entry}") or ()}
+            treatment = Treatment(**(self._state.get(f"cures:{backend.name}") or {}) | restarts)
             if backend.follow(treatment, time.time()) and backend.reach is not BackendState.ASLEEP:
                 self.vet(backend)
             for replica in backend.replicas.values():

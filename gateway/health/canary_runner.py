@@ -30,10 +30,18 @@ class CanaryRunner:
     ) -> None:
         self.due = asyncio.Event()
         """Set when a canary may have become due."""
+        self.began: float | None = None
+        """When the canaries that are running did."""
         self._backend = backend
         self._roster = roster
         self._state = state
         self._examination = examination
+        self._running: asyncio.Timeout | None = None
+
+    def interrupt(self) -> None:
+        """Drop the canaries that are running, with no verdict. Those that were due are then due again."""
+        if self._running and not self._running.expired():
+            self._running.reschedule(0)
 
     def next_canary(self, replica: Replica) -> float | None:
         if not self._backend.is_up or self._backend.cure or not self._roster.holds(self._backend):
@@ -75,12 +83,17 @@ class CanaryRunner:
 
     async def _examine(self, replica: Replica, routine: bool) -> Verdict:
         backend, standing, began, finding = self._backend, replica.standing, time.time(), None
+        self.began = began
         was_suspected = replica.suspected
-        if replica.takes_canaries:
-            with suppress(Refusal):
-                finding = await self._examination(replica, routine).run()
-        if backend.cure or replica.unvetted > began:
-            return Verdict(Result.INCONCLUSIVE, "was being mended, or went away, during its canaries")
+        running = self._running = asyncio.timeout(None)
+        try:
+            with suppress(Refusal, TimeoutError):
+                async with running:
+                    finding = await self._examination(replica, routine).run() if replica.takes_canaries else None
+        finally:
+            self._running = self.began = None
+        if running.expired() or backend.cure or replica.unvetted > began:
+            return Verdict(Result.INCONCLUSIVE, "its canaries were interrupted")
         now = replica.last_checked = time.time()
         verdict = _verdict(finding, standing)
         judged = self._judged(replica, standing, finding, verdict, now)

@@ -81,6 +81,8 @@ def _finished(backend: Backend, check: _Check) -> tuple[Result, str | None]:
 def _overdue(backend: Backend, check: _Check, seconds: float) -> tuple[Result, str]:
     if any(replica["result"] is Result.FAILED for replica in check.replicas):
         return Result.FAILED, f"a model failed its canaries, and the others took more than {seconds:g} seconds"
+    if backend.silence.stuck and backend.clients:
+        return Result.INCONCLUSIVE, "it has requests and gives no output: it has hung, or is reading a long prompt"
     if backend.may_be_reading or (check.probed and not backend.load.in_flight):
         return Result.INCONCLUSIVE, f"it is busy, and had no time for its canaries within {seconds:g} seconds"
     if time.monotonic() - backend.server.last_output < seconds / 2:

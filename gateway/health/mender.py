@@ -46,6 +46,7 @@ class Mender:
         backend, case = self._backend, self._case()
         backend.curable = cures.could_follow(case)
         step = cures.next_step(case) if self._roster.holds(backend) else None
+        backend.cure_is_due = step is not None and step.at <= case.now and step.cure in (Cure.FLUSH, Cure.RESTART)
         if step or backend.cure:
             self._due.set()
         return step

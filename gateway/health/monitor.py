@@ -46,6 +46,7 @@ class Monitor:
         self._state = state
         self._probe = probe
         self._after_probe: dict[Hashable, Callable[[], None]] = {}
+        self._unexplained_silence = False
         self._tasks = [
             tasks.keep_running(f"the probe of {backend.name}", self._watch),
             tasks.keep_running(f"the canary of {backend.name}", canaries.run_next),
@@ -58,6 +59,8 @@ class Monitor:
 
     def review(self) -> None:
         """Something has changed that may make a canary or a cure due."""
+        if self.backend.cure:
+            self.canaries.interrupt()
         self.canaries.due.set()
         self.mender.review()
 
@@ -127,8 +130,23 @@ class Monitor:
             silence.listen(signs, stall, now)
         else:
             silence.clear(now)
+        self._examine_silence()
         if before != (silence.since, silence.stuck):
             roster.refresh()
+
+    def _examine_silence(self) -> None:
+        """Once its clients have gone, no long prompt can explain it, so canaries settle the matter."""
+        backend, was_unexplained = self.backend, self._unexplained_silence
+        self._unexplained_silence = backend.silence.since is not None and not backend.clients
+        if not self._unexplained_silence:
+            return
+        # Canaries that began beside those clients were given `first_token`. Others are left to reach their verdict.
+        if not was_unexplained and (self.canaries.began or 0) <= backend.last_used:
+            self.canaries.interrupt()
+            self._roster.vet(backend)
+            self._roster.refresh()
+        if self.canaries.began is None and not any(replica.in_doubt for replica in backend.replicas.values()):
+            backend.silence.clear(time.monotonic())  # Nothing more can be learnt without a client.
 
     def _missed(self, failure: Failure) -> None:
         backend = self.backend

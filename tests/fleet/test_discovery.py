@@ -198,3 +198,17 @@ async def test_both_families_are_listed_once_each_and_bounded(monkeypatch):
     assert await discovery.addresses_of(HOST) == [ONE, "::1"]
     monkeypatch.setattr(discovery, "MAX_ADDRESSES", 1)
     assert await discovery.addresses_of(HOST) == [ONE]
+
+
+async def test_a_pod_that_comes_back_under_another_address_keeps_its_count_of_restarts(start, pods):
+    engines = [await pods.run(address) for address in (ONE, TWO)]
+    for engine in engines:
+        engine.fail(Flood(), times=None)
+    pods.listed = [ONE]
+    backends = {"pods": pods.config()["pods"] | {"restart": ["true"]}}
+    health = {"interval": 0.05, "canary_interval": 0.05, "cooldown": 0.05, "max_restarts": 1}
+    rig = await start(SimulatedEngine(models=["other"]), backends=backends, health=health)
+    await until(lambda: rig.backend(f"pods@{ONE}").gave_up)
+    pods.listed = [TWO]
+    await until(lambda: f"pods@{TWO}" in rig.service.roster.backends and rig.backend(f"pods@{TWO}").gave_up)
+    assert [incident["kind"] for incident in await rig.incidents()].count("restarted") == 1

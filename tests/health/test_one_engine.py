@@ -20,6 +20,7 @@ from gateway.simulator import (
     right_answer,
 )
 from tests.harness import APIS, QUESTION, clients_requests, is_canary, until
+from tests.health.kit import check
 
 QUICK = {"interval": 0.02, "cooldown": 0.02}
 RIGHT = right_answer(QUESTION).text
@@ -193,9 +194,9 @@ async def test_a_flood_that_needs_a_long_prompt_is_convicted_by_the_deep_canary(
     deep = [record.body for record in rig.a.requests if is_canary(record) and is_long(record.body)]
     assert len({body["messages"][0]["content"][40:400] for body in deep}) == len(deep) == 2
     assert not any(LONG_QUESTION[:50] in str(body) or {"ignore_eos", "min_tokens"} & body.keys() for body in deep)
-    check = (await rig.send("POST", "/admin/backends/a/check")).body
-    assert (check["result"], check["replicas"][0]["quarantined"]) == ("failed", True)
-    assert "tokens of prompt" in check["replicas"][0]["reason"]
+    found = await check(rig)
+    assert (found["result"], found["replicas"][0]["quarantined"]) == ("failed", True)
+    assert "tokens of prompt" in found["replicas"][0]["reason"]
 
 
 async def test_the_request_waits_for_the_deep_canary_which_is_repeated_after_the_cure(lone):
@@ -229,6 +230,29 @@ async def test_canaries_that_wait_behind_a_long_prompt_convict_nobody(lone):
     reading.until.set()
     assert (await asking).text == RIGHT
     assert (rig.a.restarts, await rig.metric("quarantines_total")) == (0, 0)
+
+
+async def test_a_silent_engine_gets_no_more_clients_and_is_restarted_once_its_own_have_left(lone):
+    rig = await lone(health={"cooldown": 600}, timeouts={"stall": 0.5})
+    rig.a.fail(Stall(), times=None, until="restarted")
+    first = asyncio.create_task(rig.ask(stream=True))
+    await until(lambda: rig.a.running)
+    assert (await check(rig))["result"] == "inconclusive"
+    await until(lambda: rig.backend("a").silence.stuck and rig.a.running == 2)
+    later = asyncio.create_task(rig.ask())
+    await waiting(rig)
+    assert (len(clients_requests(rig.a)), rig.quarantined("a")) == (1, False)
+    first.cancel()
+    assert ((await later).text, rig.a.restarts) == (RIGHT, 1)
+
+
+async def test_one_request_that_hangs_holds_up_others_only_until_a_routine_canary(lone):
+    rig = await lone(timeouts={"stall": 0.2}, health={"canary_interval": 1})
+    rig.a.fail(Stall(), when=lambda body: body.get("user"))
+    hung = asyncio.create_task(rig.ask(stream=True, user="ann"))
+    await until(lambda: rig.backend("a").silence.stuck)
+    assert ((await rig.ask()).text, hung.done(), rig.a.restarts) == (RIGHT, False, 0)
+    hung.cancel()
 
 
 async def test_restarts_that_do_not_help_stop_at_the_limit_and_a_person_is_told(lone, webhook):
@@ -334,7 +358,7 @@ async def test_a_drained_engine_is_not_restarted_until_it_is_resumed(lone):
     rig = await lone()
     await rig.send("POST", "/admin/backends/a/drain")
     rig.a.fail(Flood(), times=None, until="restarted")
-    assert (await rig.send("POST", "/admin/backends/a/check")).body["result"] == "failed"
+    assert (await check(rig))["result"] == "failed"
     rig.a.probes.clear()
     await until(lambda: len(rig.a.probes) > 20)
     assert (rig.a.restarts, (await cure_of(rig))["doing"]) == (0, None)
