@@ -219,3 +219,19 @@ def test_redis_has_room_for_all_stored_responses_and_the_largest_body_twice(obje
     shipped = yaml.safe_load((KUBERNETES / "config.yaml").read_text())
     needed = Responses(**shipped.get("responses", {})).max_mb + 2 * Limits(**shipped["limits"]).max_body_mb
     assert int(container["resources"]["limits"]["memory"].removesuffix("Mi")) > needed
+
+
+def test_the_role_for_restarts_fits_the_schemas_and_reaches_only_named_pods():
+    account, role, binding = objects = list(yaml.safe_load_all((KUBERNETES / "restart.yaml").read_text()))
+    for each in objects:
+        kubernetes_validate.validate(each, KUBERNETES_VERSION, strict=True)
+    assert [(rule["resources"], bool(rule["resourceNames"])) for rule in role["rules"]] == [(["pods"], True)]
+    assert binding["roleRef"]["name"] == role["metadata"]["name"]
+    assert binding["subjects"][0]["name"] == account["metadata"]["name"]
+
+
+def test_systemd_takes_the_units_for_restarts_and_they_watch_the_file_that_the_manual_touches():
+    watcher = DEPLOY / "systemd/restart-engine.path"
+    output_of(program("systemd-analyze"), "verify", watcher, watcher.with_suffix(".service"))
+    watched = re.search(r"PathChanged=(.*)", watcher.read_text())[1]
+    assert f"[touch, {watched}]" in (DEPLOY.parent / "docs/cures.md").read_text()
