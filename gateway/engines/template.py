@@ -19,6 +19,12 @@ class Markers(NamedTuple):
     opener: str
     closer: str
 
+    def around(self, reasoning: str, text: str) -> str:
+        """Parsers leave the line breaks beside a marker in their output, and these must not be written twice."""
+        reasoning = reasoning.strip("\n") if self.closer.startswith("\n") else reasoning
+        text = text.lstrip("\n") if self.closer.endswith("\n") else text
+        return f"{self.opener}{reasoning}{self.closer}{text}"
+
 
 USUAL_MARKERS = Markers("<think>", "</think>")
 
@@ -47,7 +53,7 @@ class Template:
             # Which key the template reads depends on the engine's version.
             return message | {"reasoning": reasoning, "reasoning_content": reasoning} if reasoning else message
         if reasoning or self._awaits_thought(body):
-            return message | {"content": f"{self.markers.opener}{reasoning}{self.markers.closer}{text}"}
+            return message | {"content": self.markers.around(reasoning, text)}
         return message
 
     def _awaits_thought(self, body: Json) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from gateway.history import text_of
 from gateway.json import Json, dumps, loads, without_half_pairs
 
-IMAGE_LEFT_OUT = "[An image was left out here, because the model cannot be given so many.]"
+IMAGE_LEFT_OUT = "[An image was left out here, because the model could not be given it.]"
 
 _SYSTEM_ROLES = ("system", "developer")
 

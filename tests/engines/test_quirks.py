@@ -56,7 +56,7 @@ async def test_a_loop_in_a_thought_that_the_client_hides_is_still_caught(start):
     assert await rig.metric("guard_trips_total", kind="loop") == 1
 
 
-@pytest.mark.parametrize("name", ["qwen3"])
+@pytest.mark.parametrize("name", ["qwen3", "deepseek-v3.2"])
 async def test_thinking_is_switched_off_under_either_name(start, name):
     rig = await start(SimulatedEngine(thinking=True, template=TEMPLATES[name]))
     got = await rig.ask("messages", thinking={"type": "disabled"})

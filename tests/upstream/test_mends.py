@@ -154,6 +154,7 @@ async def test_half_a_surrogate_pair_in_the_body(start, api):
     body = json.dumps(request_body(api, "Cut \ud83d, \ude00\ud83d\U0001f600 and \\ud83d"))
     assert (await rig.send("POST", PATHS[api], data=body, headers={"content-type": "application/json"})).status == 200
     assert generations(rig.a)[0].body["messages"][0]["content"] == "Cut \ufffd, \ufffd\ufffd\U0001f600 and \\ud83d"
+    assert await rig.metric("mends_total", kind="surrogate") == 1
 
 
 @pytest.mark.parametrize(

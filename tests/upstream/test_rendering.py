@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.apis import CHAT
-from gateway.simulator import TEMPLATES, Drop, SimulatedEngine, right_answer
+from gateway.simulator import TEMPLATES, Drop, SimulatedEngine, Template, right_answer
 from tests.answer.kit import read
 from tests.harness import QUESTION, clients_requests, fail_in_turn, until
 
@@ -122,3 +122,10 @@ async def test_what_follows_a_prefill_on_messages_is_text_and_not_reasoning(star
     flags = {"continue_final_message": True, "add_generation_prompt": False}
     got = await rig.ask("messages", messages=turns, stream=stream, **flags)
     assert (got.reasoning, begun + got.text) == ("", RIGHT.text)
+
+
+async def test_the_line_breaks_beside_a_marker_are_written_once(start):
+    spaced = Template("<think>\n", "\n</think>\n\n")
+    rig = await start(SimulatedEngine("sglang", thinking=True, template=spaced))
+    prefill = template_of(rig).prefill("\nHm.\n", "\n\nTides", {"messages": []})
+    assert prefill["content"] == "<think>\nHm.\n</think>\n\nTides"
