@@ -121,7 +121,7 @@ class Request:
     @property
     def prefilled(self) -> bool:
         """Whether the client has begun the answer itself."""
-        return self.route.guarded and bool(self.body.get("continue_final_message"))
+        return bool(self.body.get("continue_final_message") and self.turns) and self.turns[-1].role == "assistant"
 
     @property
     def has_tools(self) -> bool:

@@ -64,7 +64,9 @@ class Probe:
         other_models = backend.replicas.keys() != {card.name for card in cards}
         generates = await self._generates(engine) if fresh or other_models else None
         flushes = await self._flushes(engine) if fresh else None
-        await learn_templates(self._client, backend.server, engine, cards, patience, afresh=fresh)
+        if backend.failures:  # It may have come back with another template, context or version.
+            backend.server.forget_models()
+        await learn_templates(self._client, backend.server, engine, cards, patience)
         cards = engine.mark_loaded(cards, await self._document(engine.loaded_path))
         page = await self._optional(engine.metrics_path)
         gauges = engine.gauges((page or b"").decode(errors="replace"))._replace(slots=self._slots)

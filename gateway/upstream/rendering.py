@@ -33,12 +33,12 @@ _ASKED_TO_THINK = with_thinking(_ASKED, True)
 
 
 async def learn_templates(
-    client: Client, server: Server, engine: Engine, cards: Sequence[Card], patience: float, *, afresh: bool
+    client: Client, server: Server, engine: Engine, cards: Sequence[Card], patience: float
 ) -> None:
     """Examines each model once. An engine that is slow or fails is asked again at the next call."""
     models = {card.name: card for card in cards if not card.parent and engine.assumed_template(card).continues}
     server.templates = {name: known for name, known in server.templates.items() if name in models}
-    server.examined = set() if afresh else server.examined & models.keys()
+    server.examined &= set(models)
     with suppress(Refusal, *NETWORK_ERRORS):
         async with asyncio.timeout(patience):
             for name, card in models.items():
@@ -109,7 +109,7 @@ class _Examination:
             limit=MAX_ANSWER_BYTES,
             headers=[(b"x-request-id", REQUEST_ID)],
         )
-        if status == 429 or status > 501:
+        if status == 429 or (status >= 500 and status != 501):
             raise Refusal(Cause.BUSY, "could not render a prompt just now")
         with suppress(ValueError):
             return loads(answer) if status == 200 else None

@@ -70,7 +70,13 @@ class Server:
         self.lessons = {key: known for key, known in self.lessons.items() if known[1] > now}
         self.lessons[model, subject] = lesson, now + LESSON_SECONDS
 
+    def forget_models(self) -> None:
+        """Each template stands until it has been examined again."""
+        self.examined.clear()
+        self.lessons = {(model, subject): known for (model, subject), known in self.lessons.items() if not model}
+
     def lacks(self, ability: str) -> bool:
+        """Unlike what a model refuses, this is about the server as a whole."""
         return self.recall("", ability) is not None
 
     def note_lack(self, ability: str) -> None:

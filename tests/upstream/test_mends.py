@@ -6,7 +6,7 @@ import pytest
 
 from gateway.simulator import TEMPLATES, Drop, HttpError, SimulatedEngine, Template, right_answer
 from gateway.upstream.rewrites import IMAGE_LEFT_OUT
-from tests.harness import PATHS, QUESTION, clients_requests, fail_in_turn, request_body
+from tests.harness import PATHS, QUESTION, clients_requests, fail_in_turn, request_body, until
 
 RIGHT = right_answer(QUESTION).text
 ASKED = {"role": "user", "content": QUESTION}
@@ -239,3 +239,16 @@ async def test_a_cut_answer_goes_on_under_the_lower_limit(start):
     assert (got.error, got.finishes) == (None, ["length"])
     assert right_answer(question).text.startswith(got.text)
     assert 0 <= 2000 - got.usage["total_tokens"] < 10
+
+
+async def test_an_engine_that_returns_is_not_held_to_what_it_refused_before(start):
+    rig = await start(SimulatedEngine(template=Template(efforts=QWEN_EFFORTS)), health={"interval": 0.02})
+    await rig.ask(reasoning_effort="high")
+    await rig.a.stop()
+    await until(lambda: rig.backend("a").failures)
+    rig.a.template = Template()
+    await rig.a.start()
+    await until(lambda: not rig.backend("a").failures)
+
+    assert (await rig.ask(reasoning_effort="high")).status == 200
+    assert [each.body["reasoning_effort"] for each in generations(rig.a)] == ["high", "xhigh", "high"]
