@@ -25,6 +25,7 @@ class Roster:
         self.catalog = Catalog((), config)
         self.listeners: list[Callable[[], None]] = []
         """Each is called after any change."""
+        self._started = time.time()
         self._state = state
         self._telemetry = telemetry
         state.on_records = self._adopt_records
@@ -115,6 +116,8 @@ class Roster:
                     replica.conduct.clear()
                     replica.suspected, replica.depth_wanted = False, 0
                     backend.load.begin_trial(time.time())
+                    if standing.quarantined and standing.since < self._started and self._state.mode == "local":
+                        replica.unvetted = time.time()  # Nobody has watched the engine since this was written.
                 replica.standing = standing
         self.refresh()
 

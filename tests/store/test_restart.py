@@ -71,6 +71,33 @@ async def test_a_quarantine_is_read_back_with_its_evidence(engine, path):
         assert [event["kind"] for event in (await second.get("/admin/history"))["events"]] == ["quarantined"]
 
 
+async def test_a_quarantine_that_is_read_back_is_settled_at_once(engine, path):
+    engine.fail(Flood(), times=None)
+    async with gateway_on(path, engine, health={"cooldown": 300}) as first:
+        await first.send("POST", "/admin/backends/a/check")
+        assert first.quarantined("a")
+    engine.heal()
+    async with gateway_on(path, engine, health={"cooldown": 300}) as second:
+        await until(lambda: not second.quarantined("a"))
+        assert "readmitted" in [incident["kind"] for incident in await second.incidents()]
+
+
+async def test_restarts_of_an_engine_are_counted_across_the_gateways_own(engine, path):
+    engine.fail(Flood(), times=None)
+    sections = {"backends": {"a": {"url": engine.url, "restart": ["true"]}}, "health": {"max_restarts": 1}}
+
+    async def restarts(gateway):
+        return [incident["kind"] for incident in await gateway.incidents()].count("restarted")
+
+    async with gateway_on(path, engine, **sections) as first:
+        await first.send("POST", "/admin/backends/a/check")
+        await until(lambda: restarts(first))
+    sections["health"]["cooldown"] = 0.01
+    async with gateway_on(path, engine, **sections) as second:
+        await until(lambda: second.backend("a").gave_up)
+        assert await restarts(second) == 1
+
+
 async def test_a_stop_writes_what_is_left_and_a_deletion_lasts(engine, path, monkeypatch):
     monkeypatch.setattr("gateway.store.store.WRITE_SECONDS", 600)
     async with gateway_on(path, engine) as first:
