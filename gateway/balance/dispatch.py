@@ -12,8 +12,8 @@ from gateway.balance.queue import FairQueue, slots_for
 from gateway.balance.routing import Offer
 from gateway.config.schema import Queue
 from gateway.failure import Cause, Refusal
-from gateway.fleet.backend import Replica
 from gateway.fleet.load import Load
+from gateway.fleet.replica import Replica
 from gateway.state import Slot, State
 from gateway.telemetry import AttemptReport
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from gateway.balance.affinity import Mark, Match
 from gateway.config import Config
 from gateway.failure import Cause, Failure, Refusal, Trait
-from gateway.fleet.backend import Replica
 from gateway.fleet.catalog import Catalog
+from gateway.fleet.replica import Replica
 from gateway.request import Request
 from gateway.telemetry import AttemptReport
 

@@ -1,31 +1,23 @@
-"""What this gateway knows of one engine server, and of each model that it serves. No I/O."""
+"""What this gateway knows of one engine server. No I/O."""
 
 import math
-import re
 import time
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from gateway.config import BackendConfig
 from gateway.engines import Card, Engine, detect
-from gateway.fleet.conduct import Conduct
 from gateway.fleet.load import Load
+from gateway.fleet.replica import BEING_VETTED, Replica
 from gateway.fleet.silence import Silence
 from gateway.fleet.standing import Standing
 from gateway.fleet.treatment import DOING, Cure, Treatment
 from gateway.json import Json
-from gateway.request import EMBEDDINGS_PATH, Route
 from gateway.telemetry import Change, Place
-from gateway.telemetry.activity import Activity
-from gateway.upstream import Server, Target
+from gateway.upstream import Server
 
 FAILURES_UNTIL_DOWN = 3
 NOT_ANSWERING = "not answering"
-_BEING_VETTED = "getting its canaries before clients return"
-
-# Model cards do not say what a model is for.
-_POOLING_NAME = re.compile(r"embed|rerank|whisper", re.IGNORECASE)
-_NO_EMBEDDER_NAME = re.compile(r"rerank|whisper", re.IGNORECASE)
 
 
 class BackendState(StrEnum):
@@ -77,6 +69,7 @@ class Backend:
         """Failed canaries would lead to a cure."""
         self.cure_is_due = False
         self.flushes = False
+        """Its engine has a route that flushes the prefix cache."""
         self.weights_discarded = False
         self.salted: set[int] = set()
         """The conversations that a new cache salt has helped since the last flush."""
@@ -94,6 +87,19 @@ class Backend:
     @property
     def is_up(self) -> bool:
         return self.state is BackendState.HEALTHY and not self.failures
+
+    @property
+    def available(self) -> bool:
+        return self.state is BackendState.HEALTHY and not (self.cure or self.silence.stuck)
+
+    @property
+    def absence(self) -> str | None:
+        """Why it does not serve, in words that follow "is"."""
+        if self.cure:
+            return DOING[self.cure]
+        if not self.is_up:
+            return NOT_ANSWERING if self.state is BackendState.HEALTHY else self.state.value
+        return "silent" if self.silence.stuck else None
 
     @property
     def may_be_reading(self) -> bool:
@@ -120,7 +126,7 @@ class Backend:
 
     def cure_status(self, now: float) -> Json:
         unvetted = max((replica.unvetted for replica in self.replicas.values()), default=0) if self.is_up else 0
-        doing = DOING[self.cure] if self.cure else _BEING_VETTED if unvetted else None
+        doing = DOING[self.cure] if self.cure else BEING_VETTED if unvetted else None
         return {
             "restartable": self.config.restart is not None,
             "doing": doing,
@@ -222,114 +228,6 @@ class Backend:
             return None
         self.reach, self.reason, self.since, self.cache_lost = BackendState.DOWN, reason, now, now
         return Change.DOWN
-
-
-class Replica:
-    def __init__(self, backend: Backend, card: Card) -> None:
-        self.backend = backend
-        self.card = card
-        self.standing = Standing()
-        self.conduct = Conduct()
-        self.activity = Activity()
-        self.suspected = False
-        self.unvetted = 0.0
-        """When it returned, woke or was cured, until its canaries have ended. It gets no client meanwhile."""
-        self.depth_wanted = 0
-        """The prompt tokens of the deep canary that is due."""
-        self.no_deep_until = 0.0
-        self.last_checked = time.time()
-        """When it last had canaries."""
-        self.copied: Sequence[str] | None = None
-        """The words of a copy test that it has passed."""
-        self.generates: bool | None = False if _POOLING_NAME.search(card.name) else None
-        """Whether it writes text, once that is known."""
-        self.embeds: bool | None = False if _NO_EMBEDDER_NAME.search(card.name) else None
-
-    @property
-    def key(self) -> str:
-        return f"{self.backend.name}\n{self.card.name}"
-
-    @property
-    def in_rotation(self) -> bool:
-        return self.available and not self.standing.quarantined
-
-    @property
-    def available(self) -> bool:
-        """Whether it could take a client now, if only as a last resort."""
-        backend = self.backend
-        return backend.state is BackendState.HEALTHY and not (backend.cure or backend.silence.stuck or self.unvetted)
-
-    @property
-    def in_doubt(self) -> bool:
-        """Whether there is more than routine to call for its canaries."""
-        return bool(self.suspected or self.unvetted or self.depth_wanted or self.standing.quarantined)
-
-    @property
-    def awaits_cure(self) -> bool:
-        """Whether canaries have failed, or may be about to, and a cure would follow."""
-        accused = self.suspected or self.depth_wanted or self.standing.failed
-        return self.backend.curable and bool(accused) and not self.card.parent
-
-    @property
-    def absence(self) -> str:
-        """Why it does not serve, in words that follow "is"."""
-        backend = self.backend
-        if backend.cure:
-            return DOING[backend.cure]
-        if not backend.is_up:
-            return NOT_ANSWERING if backend.state is BackendState.HEALTHY else backend.state.value
-        if backend.silence.stuck:
-            return "silent"
-        if self.unvetted:
-            return _BEING_VETTED
-        return "quarantined" if self.standing.quarantined else "under suspicion"
-
-    @property
-    def target(self) -> Target:
-        backend = self.backend
-        return Target(backend.server, self.card, backend.load.token_seconds, backend.version)
-
-    def place(self, model: str) -> Place:
-        return Place(self.backend.name, self.backend.server.engine.name, self.backend.version, model, self.card.name)
-
-    @property
-    def takes_canaries(self) -> bool:
-        """Not if it neither writes nor embeds, or is not loaded: loading it might evict a model that is in use."""
-        return (self.generates is not False or self.embeds is not False) and self.card.loaded is not False
-
-    @property
-    def takes_routine_canaries(self) -> bool:
-        """An adapter runs on its base model's weights, and loading one for a canary would evict another."""
-        return self.takes_canaries and not self.card.parent and not self._loads_on_demand
-
-    @property
-    def may_be_checked(self) -> bool:
-        """Whether an operator's check sends it canaries. Checking a backend must not load each of its models."""
-        return self.takes_canaries and (self.card.loaded or self.standing.quarantined or not self._loads_on_demand)
-
-    @property
-    def _loads_on_demand(self) -> bool:
-        one_of_several = self.backend.server.engine.loads_on_demand and len(self.backend.replicas) > 1
-        return one_of_several or self.card.loaded is not None
-
-    def answered(self, route: Route) -> None:
-        if route.guarded:
-            self.generates = True
-        elif route.pooling:
-            self.generates = self.generates or False
-            self.embeds = route.path == EMBEDDINGS_PATH or self.embeds
-
-    def canary_due(self, interval: float) -> float | None:
-        """When it should next have canaries, if ever. For one that takes none, when its quarantine ends."""
-        if self.unvetted:
-            return 0
-        if self.standing.quarantined:
-            return self.standing.until
-        if not self.takes_canaries:
-            return None
-        if self.suspected or self.depth_wanted:
-            return 0
-        return self.last_checked + interval if interval and self.takes_routine_canaries else None
 
 
 def _outline(cards: Iterable[Card]) -> dict[str, tuple[int | None, bool | None]]:

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from gateway.config import ClientKey, Config
 from gateway.failure import Cause, Refusal
-from gateway.fleet.backend import Backend, BackendState, Replica
+from gateway.fleet.backend import Backend, BackendState
+from gateway.fleet.replica import Replica
 from gateway.json import Json
 
 MAX_LISTED_NAMES = 50

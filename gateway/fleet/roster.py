@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from gateway.config import Config
-from gateway.fleet.backend import Backend, BackendState, Replica
+from gateway.fleet.backend import Backend, BackendState
 from gateway.fleet.catalog import Catalog
+from gateway.fleet.replica import Replica
 from gateway.fleet.standing import Standing
 from gateway.fleet.treatment import Treatment
 from gateway.state import State

@@ -9,8 +9,9 @@ from gateway.balance.dispatch import Lease
 from gateway.balance.routing import PastAttempt, Routing, may_be_outage
 from gateway.balance.salts import Salts
 from gateway.failure import Cause, Failure, Trait
-from gateway.fleet.backend import Backend, Replica
+from gateway.fleet.backend import Backend
 from gateway.fleet.conduct import Fault, RequestOutcome
+from gateway.fleet.replica import Replica
 from gateway.fleet.roster import Roster
 from gateway.health.cures import SALTED_CONVERSATIONS
 from gateway.health.monitor import Monitor

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gateway.background import wait_and_clear
 from gateway.failure import Refusal
-from gateway.fleet.backend import Backend, Replica
+from gateway.fleet.backend import Backend
+from gateway.fleet.replica import Replica
 from gateway.fleet.roster import Roster
 from gateway.fleet.standing import CanaryKind, Result, Standing
 from gateway.health.examination import Examination, Finding

@@ -10,7 +10,8 @@ from gateway.balance.dispatch import Dispatcher, Waiter
 from gateway.balance.pick import Work
 from gateway.balance.routing import Offer
 from gateway.failure import Cause, Refusal
-from gateway.fleet.backend import BackendState, Replica
+from gateway.fleet.backend import BackendState
+from gateway.fleet.replica import Replica
 from gateway.fleet.roster import Roster
 from gateway.fleet.standing import CanaryKind, Result, Standing
 from gateway.health import copy_test, deep

@@ -8,8 +8,9 @@ from statistics import median_low
 from gateway.background import Background
 from gateway.balance.dispatch import Dispatcher
 from gateway.config import Config
-from gateway.fleet.backend import Backend, Replica
+from gateway.fleet.backend import Backend
 from gateway.fleet.discovery import Discovery, Wanted
+from gateway.fleet.replica import Replica
 from gateway.fleet.roster import Roster
 from gateway.health.canary_runner import CanaryRunner
 from gateway.health.examination import Examination

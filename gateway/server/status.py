@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from operator import itemgetter
 
-from gateway.fleet.backend import Backend, BackendState, Replica
+from gateway.fleet.backend import Backend, BackendState
+from gateway.fleet.replica import Replica
 from gateway.fleet.roster import Roster
 from gateway.health import peers
 from gateway.json import Json
