@@ -10,6 +10,7 @@ from gateway.config import GuardMode, Settings
 from gateway.guard import Turn
 from gateway.history import turns_of
 from gateway.json import Json, dig, loads, sets, whole_number
+from gateway.mend import Mend
 
 CHAT_PATH = "/v1/chat/completions"
 COMPLETIONS_PATH = "/v1/completions"
@@ -73,6 +74,8 @@ class Request:
     streamed: bool = False
     thinking_budget: int | None = None
     """The most tokens that the client allows for reasoning."""
+    mends: Sequence[Mend] = ()
+    """Those that were made as the client's body was read."""
     turns: Sequence[Turn] = field(init=False)
     texts: Sequence[str] = field(init=False)
 

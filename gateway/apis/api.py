@@ -11,6 +11,7 @@ from gateway.apis.presets import with_presets
 from gateway.config import Settings
 from gateway.failure import Failure
 from gateway.json import Json
+from gateway.mend import Mend
 from gateway.request import Caller, Request, Route
 
 
@@ -21,9 +22,11 @@ class Api(Route, ABC):
     def read(self, body: Json, settings: Settings, caller: Caller) -> Request:
         """Raises a Refusal for a body that cannot be put in the engines' terms."""
         upstream = with_presets(self.to_chat(body), settings.model, limited=self.guarded)
+        mends: list[Mend] = []
         if self.turns_field and isinstance(messages := upstream.get("messages"), list):
-            upstream = upstream | {"messages": without_files(without_billing(messages), self.turns_field)}
-        return Request(self, upstream, settings, caller, self.streams(body), self.thinking_budget(body))
+            messages, mends = without_files(without_billing(messages), self.turns_field)
+            upstream = upstream | {"messages": messages}
+        return Request(self, upstream, settings, caller, self.streams(body), self.thinking_budget(body), mends)
 
     def streams(self, body: Json) -> bool:
         return (self.guarded or self.multipart) and bool(body.get("stream"))

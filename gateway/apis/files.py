@@ -4,6 +4,7 @@ An agent sends its history again in every turn, so a refusal would end its conve
 just attached is refused, since the user can take it back, and would not want an answer that ignores it.
 """
 
+import re
 from base64 import b64decode
 from contextlib import suppress
 from typing import Any
@@ -11,24 +12,54 @@ from typing import Any
 from gateway.apis.translation import media_part, text_part
 from gateway.failure import Cause, Refusal
 from gateway.json import Json, dig
+from gateway.mend import Mend
 
-MAX_LABEL_CHARS = 200
+MAX_NAME_CHARS = 200
 
+_DATA_URL = re.compile(r"data:([^;,]{1,100})[^,]{0,100};base64,")
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 
-def without_files(messages: list[Any], field: str) -> list[Any]:
-    """A chat request's messages. `field` is the client's name for them."""
+class _File:
+    def __init__(self, part: Json) -> None:
+        given = (dig(part, "file", key) for key in ("filename", "file_data"))
+        self._name, self._url = (value if isinstance(value, str) else "" for value in given)
+        self._media_type = found[1] if (found := _DATA_URL.match(self._url)) else ""
+
+    def carried(self) -> Json | None:
+        """A part that holds it and that engines take, if there is one."""
+        if self._media_type.startswith("image/"):
+            return media_part("image", self._url)
+        with suppress(ValueError):
+            if self._media_type.startswith(_TEXT_TYPES):
+                text = b64decode(self._url.partition(",")[2]).decode("utf-8-sig")
+                return text_part(f"File: {self._name}\n\n{text}" if self._name else text)
+        return None
+
+    def stand_in(self, field: str, just_attached: bool) -> Json:
+        details = ", ".join(filter(None, (self._name[:MAX_NAME_CHARS], self._media_type)))
+        label = f"a file ({details})" if details else "a file"
+        if just_attached:
+            problem = f"`{field}` ends with {label} that the model cannot read. Send its text, or its pages as images."
+            raise Refusal(Cause.INVALID_REQUEST, problem, field)
+        return text_part(f"[Left out: {label} that you cannot be given. Only text and images reach you.]")
+
+
+def without_files(messages: list[Any], field: str) -> tuple[list[Any], list[Mend]]:
+    """A chat request's messages, and the mend if any file was left out. `field` is the client's name for them."""
     places = [place for place, message in enumerate(messages) if _has_file(message)]
     if not places:
-        return messages
-    messages, newest = list(messages), _newest_user_turn(messages)
+        return messages, []
+    messages, newest, left_out = list(messages), _newest_user_turn(messages), False
     for place in places:
-        message = messages[place]
-        parts = [_carried(part, field, place in newest) if _is_file(part) else part for part in message["content"]]
+        parts = list(messages[place]["content"])
+        for index, file in [(index, _File(part)) for index, part in enumerate(parts) if _is_file(part)]:
+            carried = file.carried()
+            parts[index] = carried or file.stand_in(field, just_attached=place in newest)
+            left_out = left_out or not carried
         texts = [text for part in parts if isinstance(text := dig(part, "text"), str)]
-        messages[place] = message | {"content": "\n".join(texts) if len(texts) == len(parts) else parts}
-    return messages
+        messages[place] = messages[place] | {"content": "\n".join(texts) if len(texts) == len(parts) else parts}
+    return messages, [Mend.FILE] if left_out else []
 
 
 def _has_file(message: Any) -> bool:
@@ -49,21 +80,3 @@ def _newest_user_turn(messages: list[Any]) -> range:
     while start and roles[start - 1] != "assistant":
         start -= 1
     return range(0) if "tool" in roles[start:end] else range(start, end)
-
-
-def _carried(part: Json, field: str, just_attached: bool) -> Json:
-    name, url = (value if isinstance(value := dig(part, "file", key), str) else "" for key in ("filename", "file_data"))
-    header, _, data = url.partition(",")
-    media_type = header.removeprefix("data:").partition(";")[0] if header.startswith("data:") else ""
-    if media_type.startswith("image/"):
-        return media_part("image", url)
-    if media_type.startswith(_TEXT_TYPES) and header.endswith(";base64"):
-        with suppress(ValueError):
-            text = b64decode(data).decode("utf-8-sig")
-            return text_part(f"File: {name}\n\n{text}" if name else text)
-    details = ", ".join(filter(None, (name[:MAX_LABEL_CHARS], media_type[:MAX_LABEL_CHARS])))
-    label = f"a file ({details})" if details else "a file"
-    if just_attached:
-        problem = f"`{field}` ends with {label} that the model cannot read. Send its text, or its pages as images."
-        raise Refusal(Cause.INVALID_REQUEST, problem, field)
-    return text_part(f"[Left out: {label} that you cannot be given. Only its text, or images of it, could reach you.]")

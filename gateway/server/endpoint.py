@@ -106,6 +106,7 @@ class _Handler:
         if isinstance(self._api, Responses):
             await stored.expand(body, self._buffers)
         request = await self._read_request(body, name, upload)
+        trace.mended(*request.mends)
         answer = Answer(self._api.encoder(request, body))
         routing = Routing(request, self._config, _models(request, self._key), trace.key)
         self._reply.watch(answer)

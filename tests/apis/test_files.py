@@ -59,6 +59,7 @@ async def test_a_pdf_that_a_tool_read_becomes_a_line_which_stays_the_same(start,
     assert [(each["role"], LEFT_OUT in each["content"]) for each in first[2:]] == [("tool", True), ("user", True)]
     assert second[:4] == first
     assert "JVBERi0x" not in str(second)
+    assert await rig.metric("mends_total", kind="file") == 2
 
 
 @EACH_API

@@ -58,7 +58,7 @@ async def test_it_rides_in_encrypted_content(start, stream, fields):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"reasoning": {"summary": "auto"}}, {"headers": {"user-agent": "ai/7.1.5 ai-sdk/provider-utils/5.0.92"}}]
+    "fields", [{"reasoning": {"summary": "auto"}}, {"headers": {"user-agent": "ai-sdk-openai/4.0.133 node.js/22"}}]
 )
 async def test_a_client_that_shows_only_summaries_gets_the_thought_as_one(start, fields):
     rig = await start(SimulatedEngine(thinking=True))

@@ -110,7 +110,7 @@ class ResponsesEncoder(Encoder):
         if self.request.body.get("include_reasoning") is False:
             return items.Thought(*place)
         # The Vercel AI SDK shows nothing but summaries, and asks for them only from OpenAI's own models.
-        as_summary = dig(body, "reasoning", "summary") or "ai-sdk/" in self.request.caller.user_agent
+        as_summary = dig(body, "reasoning", "summary") or "ai-sdk" in self.request.caller.user_agent
         thought = (items.SummaryThought if as_summary else items.RawThought)(*place)
         thought.sealed = not body.get("store") or "reasoning.encrypted_content" in (body.get("include") or ())
         return thought
