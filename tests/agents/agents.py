@@ -1,4 +1,4 @@
-"""Claude Code and Codex, set up by the manual's own recipes, each in a temporary home."""
+"""Real agents, each set up by the manual's own recipe in a temporary home."""
 
 import asyncio
 import json
@@ -40,6 +40,10 @@ class Agent:
         block = re.search(rf"### {heading}\n.*?```\w+\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
         return block.replace("http://localhost:8080", self.url)
 
+    def write(self, name, text):
+        (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.home / name).write_text(text)
+
     def files(self):
         return {path.name: path.read_text() for path in self.work.glob("*.txt")}
 
@@ -53,9 +57,14 @@ class Agent:
 
         async with await asyncio.start_server(note, "127.0.0.1", 0) as proxy:
             address = f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
-            proxies = {"HTTPS_PROXY": address, "HTTP_PROXY": address, "NO_PROXY": "127.0.0.1"}
+            proxies = {
+                "HTTPS_PROXY": address,
+                "HTTP_PROXY": address,
+                "NO_PROXY": "127.0.0.1",
+                "NODE_USE_ENV_PROXY": "1",
+            }
             status, printed = await self._execute(self.command(resume), task, self.environment | proxies)
-        assert not elsewhere
+        assert not elsewhere, elsewhere
         events = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
         assert events, printed
         return Run(status, *self.read(events), events)
@@ -100,8 +109,7 @@ class Codex(Agent):
 
     def command(self, resume):
         idle = f"stream_idle_timeout_ms = {self.idle_ms}\n" if self.idle_ms else ""
-        (self.home / ".codex").mkdir(exist_ok=True)
-        (self.home / ".codex" / "config.toml").write_text(self.recipe("Codex") + idle)
+        self.write(".codex/config.toml", self.recipe("Codex") + idle)
         off = ("analytics.enabled", "feedback.enabled", "check_for_update_on_startup", "features.plugins")
         flags = " ".join(f"-c {key}=false" for key in off)
         action = "resume --last" if resume else ""
@@ -115,3 +123,66 @@ class Codex(Agent):
         errors = [error for error in errors if not error.get("message", "").startswith("Model metadata for")]
         texts = [item["text"] for item in items if item["type"] == "agent_message"]
         return texts[-1] if texts else "", errors
+
+
+class Opencode(Agent):
+    shell_tool, command_key = "bash", "command"
+
+    def command(self, resume):
+        self.write(".config/opencode/opencode.json", self.recipe("opencode"))
+        off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+        self.environment |= {f"OPENCODE_DISABLE_{name}": "1" for name in off} | {"npm_config_offline": "true"}
+        return 'opencode run --pure --format json "$1"'
+
+    def read(self, events):
+        errors = [event for event in events if event["type"] == "error"]
+        errors += [event for event in events if event["type"] == "tool_use" and "error" in event["part"]["state"]]
+        texts = [event["part"]["text"] for event in events if event["type"] == "text"]
+        return texts[-1] if texts else "", errors
+
+
+class QwenCode(ClaudeCode):
+    """It reports as Claude Code does."""
+
+    shell_tool, command_key = "run_shell_command", "command"
+
+    def command(self, resume):
+        off = {"general": {"enableAutoUpdate": False}, "privacy": {"usageStatisticsEnabled": False}}
+        self.write(".qwen/settings.json", json.dumps(off | {"memory": {"enableManagedAutoMemory": False}}))
+        return f'{self.recipe("Qwen Code").rstrip()} -p "$1" --output-format stream-json --yolo'
+
+
+class Pi(Agent):
+    shell_tool, command_key = "bash", "command"
+
+    def command(self, resume):
+        self.write(".pi/agent/models.json", self.recipe("pi"))
+        return 'pi --model gateway/qwen --offline --mode json -p "$1"'
+
+    def read(self, events):
+        errors = [event for event in events if event.get("isError") or event["type"] == "auto_retry_start"]
+        last = [event["message"] for event in events if event["type"] == "message_end"][-1]
+        return "".join(part.get("text", "") for part in last["content"]), errors
+
+
+class VercelAi(Agent):
+    """A small agent, which leaves every option of the SDK alone."""
+
+    shell_tool, command_key = "run", "command"
+    PROGRAM = """
+        import { execSync } from "node:child_process";
+        import { jsonSchema, stepCountIs, streamText } from "ai";
+        const inputSchema = jsonSchema({ type: "object", properties: { command: { type: "string" } } });
+        const run = { inputSchema, execute: ({ command }) => String(execSync(command)) };
+        const result = streamText({ model, tools: { run }, prompt: process.argv[2], stopWhen: stepCountIs(5) });
+        for await (const part of result.fullStream) console.log(JSON.stringify(part));
+        console.log(JSON.stringify({ type: "answer", text: await result.text }));
+    """
+
+    def command(self, resume):
+        self.write("agent.mjs", self.recipe("Vercel AI SDK") + self.PROGRAM)
+        (self.home / "node_modules").symlink_to(Path(os.environ["LLM_GATEWAY_AGENTS"]).parent)
+        return 'node ~/agent.mjs "$1"'
+
+    def read(self, events):
+        return events[-1].get("text"), [event for event in events if "error" in event["type"] or event.get("warnings")]

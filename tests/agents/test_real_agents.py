@@ -1,6 +1,8 @@
-"""Opt-in: Claude Code and Codex in front of simulated engines. See docs/architecture.md.
+"""Opt-in: real agents in front of simulated engines. See docs/architecture.md.
 
-LLM_GATEWAY_AGENTS names the folder that holds the `claude` and `codex` commands.
+LLM_GATEWAY_AGENTS names the `node_modules/.bin` of a folder that has these, last run at these versions on Node 22:
+@anthropic-ai/claude-code 2.1.358, @openai/codex 0.177.3, opencode-ai 1.18.33, @qwen-code/qwen-code 0.24.4,
+@mariozechner/pi-coding-agent 0.73.1, ai 7.1.5 and @ai-sdk/openai 4.0.133.
 """
 
 import asyncio
@@ -11,7 +13,7 @@ from dataclasses import dataclass
 import pytest
 
 from gateway.simulator import Finish, Flood, HttpError, Loop, Pause, RightAnswer, SimulatedEngine
-from tests.agents.agents import KEY, ClaudeCode, Codex
+from tests.agents.agents import KEY, ClaudeCode, Codex, Opencode, Pi, QwenCode, VercelAi
 from tests.harness import until
 
 COMMANDS = ["echo first call is whole >> one.txt", "echo second call is whole >> two.txt"]
@@ -24,8 +26,9 @@ FAULTS = {"flood": Flood, "loop": Loop, "stop": lambda at: Finish(at, "stop")}
 pytestmark = [
     pytest.mark.skipif(not os.environ.get("LLM_GATEWAY_AGENTS"), reason="LLM_GATEWAY_AGENTS is not set"),
     pytest.mark.timeout(900),
-    pytest.mark.parametrize("kind", [ClaudeCode, Codex]),
 ]
+EACH_AGENT = pytest.mark.parametrize("kind", [ClaudeCode, Codex, Opencode, QwenCode, Pi, VercelAi])
+CLAUDE_CODE_AND_CODEX = pytest.mark.parametrize("kind", [ClaudeCode, Codex])
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ def set_up(start, kind, tmp_path):
     return set_up
 
 
+@EACH_AGENT
 @pytest.mark.parametrize(
     ("fault", "place"),
     # A normal finish in the middle of the text looks like any other.
@@ -99,6 +103,7 @@ async def test_the_agent_runs_each_command_once_and_sees_no_error(set_up, fault,
     assert len(model.attempts) == 3
 
 
+@CLAUDE_CODE_AND_CODEX
 async def test_a_turn_may_be_held_for_longer_than_the_agents_idle_timer(set_up):
     model, agent = await set_up(idle_seconds=10, timeouts={"heartbeat": 1})
     model.faults.append(pause := Pause(model.turn.token_at("call2")))
@@ -112,6 +117,7 @@ async def test_a_turn_may_be_held_for_longer_than_the_agents_idle_timer(set_up):
     assert len(model.attempts) == 2
 
 
+@CLAUDE_CODE_AND_CODEX
 async def test_an_overflow_makes_the_agent_compact_its_history(set_up, kind):
     model, agent = await set_up()
     await agent.run()
