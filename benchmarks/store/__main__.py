@@ -79,6 +79,12 @@ async def lookups(running, old_id, args):
             assert response.status == 200 or (name, path) == (NEW_FILE, f"requests/{old_id}")
             return (time.perf_counter() - began) * 1000
 
+        async def is_being_checked():
+            async with http.get(f"{running[LARGE_FILE].url}/admin/status") as response:
+                return "being checked" in ((await response.json())["store"]["problem"] or "")
+
+        while await is_being_checked():  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
         paths = "status", f"requests/{old_id}", "incidents?backend=engine-1&limit=26", "history", "history?span=month"
         for path in (*paths, "usage?format=csv") * (4 * args.rounds):
             new, large = await milliseconds(NEW_FILE, path), await milliseconds(LARGE_FILE, path)

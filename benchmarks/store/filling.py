@@ -18,6 +18,7 @@ BATCH_REQUESTS = 50_000
 def fill(path, requests):
     """One request in fifty has an incident. Gives the id of one that is halfway through."""
     choices, database, began = random.Random(1), Database(path), time.time() - DAYS * 86_400
+    database.open(Retention())
     for first in range(0, requests, BATCH_REQUESTS):
         batch = Batch()
         for number in range(first, min(first + BATCH_REQUESTS, requests)):

@@ -6,7 +6,7 @@ changes wait, and both move to the file once it takes a write. Reads ask both da
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -29,6 +29,8 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         self.problem: str | None = None
         """Words that follow the file's name."""
+        self.is_checked = True
+        """False from the opening of the file until it is known to be undamaged. It is not written before."""
         self._path = path
         self._file: Connection | None = None
         self._unsaved = Mirror()
@@ -41,25 +43,37 @@ class Database:
     def _memory(self) -> Connection:
         return file.open_memory()
 
-    def write(self, batch: Batch, retention: Retention, last: bool = False) -> ReadBack | None:
-        """Gives what the file holds, if it has just been opened."""
-        found, log = None, batch.log()
+    def open(self, retention: Retention) -> ReadBack | None:
+        """Opens the file if it is closed and may be tried again, and then gives what it holds."""
+        path = self._path
+        if self._file or not path or time.monotonic() < self._retry_at or _identity(path) == self._unreadable:
+            return None
+        try:
+            with ExitStack() as on_failure:
+                on_failure.callback((db := file.open_file(path)).close)
+                found = queries.read_back(db, retention, time.time())
+                on_failure.pop_all()
+        except file.TROUBLES as error:
+            self._note(error)
+            return None
+        self._file, self.is_checked, self._may_hold_excerpts = db, False, True
+        self._unsaved.overrule(found)
+        return found
+
+    def write(self, batch: Batch, retention: Retention, last: bool = False) -> None:
+        log = batch.log()
         if self._path:
             self._unsaved.update(batch.mirror)
-        if self._path and (last or time.monotonic() >= self._retry_at):
+        if self._file and (last or time.monotonic() >= self._retry_at):
             try:
-                if self._file is None and _identity(self._path) != self._unreadable:
-                    found = self._open(self._path, retention)
-                if self._file:
-                    self._save(self._file, log, retention)
-                    return found
+                self._save(self._file, log, retention)
+                return
             except file.TROUBLES as error:
                 self._note(error)
         with self._memory as db:
             db.execute("BEGIN")
             _add(db, log)
             limits.sweep(db, retention, limits.MEMORY_BYTES, time.time())
-        return found
 
     def read(self, query: Query[T]) -> list[T]:
         found = list(query(self._memory))
@@ -73,17 +87,10 @@ class Database:
         self._close_file()
         self._memory.close()
 
-    def _open(self, path: Path, retention: Retention) -> ReadBack:
-        self._file, self._may_hold_excerpts = file.open_file(path), True
-        try:
-            found = queries.read_back(self._file, retention, time.time())
-        except BaseException:
-            self._close_file()
-            raise
-        self._unsaved.overrule(found)
-        return found
-
     def _save(self, db: Connection, log: Mapping[str, Iterable[Row]], retention: Retention) -> None:
+        if not self.is_checked:
+            file.check(db)
+            self.is_checked = True
         texts = self._unsaved.texts.items()
         with db:
             db.execute("BEGIN IMMEDIATE")

@@ -70,9 +70,13 @@ def _examine(db: Connection) -> bool:
         raise Unreadable("belongs to another program, and is left as it is; set state.path to another file")
     if version != schema.VERSION:
         raise Unreadable(f"is of a newer version (format {version}), and is left as it is; upgrade, or move it away")
+    return False
+
+
+def check(db: Connection) -> None:
+    """It reads every page, which takes seconds in a large file."""
     if _pragma(db, "quick_check(1)") != "ok":
         raise Damaged
-    return False
 
 
 def _pragma(db: Connection, name: str) -> object:

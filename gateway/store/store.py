@@ -43,7 +43,9 @@ class Store:
 
     @property
     def problem(self) -> str | None:
-        words = "is not answering" if self._is_stalled() else self._database and self._database.problem
+        words = self._database and self._database.problem
+        if self._database and self._is_stalled():
+            words = "is not answering" if self._database.is_checked else "is still being checked"
         return f"the state file {self.path} {words}" if words and self.path else None
 
     async def start(self) -> None:
@@ -75,15 +77,16 @@ class Store:
         return await self._unless_stalled(self._run(self._database.read, query)) or []
 
     async def _write_next(self, database: Database) -> None:
-        batch, written = self.batch, self._next_write
-        self.batch, self._next_write = Batch(), asyncio.Event()
+        written = self._next_write
         try:
-            # The shield keeps a batch that waits behind a read from being lost at shutdown.
-            if found := await asyncio.shield(self._run(database.write, batch, self.retention)):
+            if found := await self._run(database.open, self.retention):
                 self.batch.mirror.overrule(found)
                 self.on_read_back(found)
+            batch, self.batch, self._next_write = self.batch, Batch(), asyncio.Event()
+            # The shield keeps a batch that waits behind a read from being lost at shutdown.
+            await asyncio.shield(self._run(database.write, batch, self.retention))
         finally:
-            written.set()
+            written.set()  # Nobody is left waiting by a fault here.
         self._log_problem()
         await wait_and_clear(self._write_now, WRITE_SECONDS)
 

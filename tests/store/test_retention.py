@@ -26,7 +26,8 @@ def incident(number, when, **details):
 
 @pytest.fixture
 def database(path):
-    yield (opened := Database(path))
+    (opened := Database(path)).open(Retention())
+    yield opened
     opened.close()
 
 

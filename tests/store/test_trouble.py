@@ -11,7 +11,7 @@ import pytest
 
 from gateway.store import database, file
 from gateway.store.schema import PAGE_BYTES
-from tests.harness import process, until
+from tests.harness import PATIENCE_SECONDS, process, until
 from tests.store.kit import delete, gateway_on, problem_of, requests_used, response_status, sql, story_status
 
 
@@ -172,3 +172,16 @@ async def test_no_request_waits_for_a_disk_that_hangs(engine, path, monkeypatch)
             monkeypatch.setattr("gateway.store.store.STALL_SECONDS", 20)
             answers.set()
         assert await requests_used(gateway) == 2
+
+
+async def test_a_drain_holds_while_a_large_file_is_still_being_checked(engine, path, monkeypatch):
+    async with gateway_on(path, engine) as gateway:
+        await gateway.send("POST", "/admin/backends/a/drain")
+    done = threading.Event()
+    monkeypatch.setattr(file, "check", lambda db: done.wait(PATIENCE_SECONDS))
+    monkeypatch.setattr("gateway.store.store.STALL_SECONDS", 0.2)
+    async with gateway_on(path, engine) as gateway:
+        await until(lambda: gateway.backend("a").drained_since)
+        assert "is still being checked" in await until(lambda: problem_of(gateway))
+        done.set()
+        await until(lambda: is_sound(gateway))
