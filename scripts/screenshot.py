@@ -1,5 +1,6 @@
 """Makes docs/status-page.png: the status page over simulated engines, one of which floods.
 
+The history's figures are made up, since nobody would wait a day for a picture.
 Run it from the checkout, with the dev extra installed and Chromium on PATH:
 
     python -m scripts.screenshot              # about five minutes, most of it traffic for the plots
@@ -9,6 +10,7 @@ Run it from the checkout, with the dev extra installed and Chromium on PATH:
 import argparse
 import asyncio
 import logging
+import math
 import random
 import shutil
 import sys
@@ -23,6 +25,9 @@ from gateway import Config
 from gateway.app import Gateway
 from gateway.cli import server
 from gateway.simulator import Flood, Loop, SimulatedEngine
+from gateway.store.batch import STEP_SECONDS
+from gateway.telemetry import Place
+from gateway.telemetry.incidents import incident
 
 PICTURE = Path(__file__).parent.parent / "docs" / "status-page.png"
 BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -40,10 +45,32 @@ async def gateway_over(engines, *, up=True):
                 await engine.stop()
         backends = {name: {"url": engine.url, "max_concurrency": 8} for name, engine in engines.items()}
         backends["arc"]["engine"] = "llm-scaler"
+        backends["arc"]["restart"] = ["sleep", "60"]
         gateway = Gateway(Config.model_validate({"backends": backends, "models": MODELS, "timeouts": {"shutdown": 0}}))
         listener = stack.enter_context(server.listen("127.0.0.1", 0))
         await stack.enter_async_context(server.serving(gateway, listener))
+        invent_history(gateway.service.store.batch)
         yield await stack.enter_async_context(httpx.AsyncClient(base_url=server.url_of(listener), trust_env=False))
+
+
+def invent_history(batch):
+    """A month of working days and nightly batches. Last night `arc` slowed, went bad and was restarted."""
+    chance, now, bad_step = random.Random(1), time.time(), 22
+    for ago in range(1, 30 * 48):
+        at, by_day = now - ago * STEP_SECONDS, max(math.cos(2 * math.pi * (ago - 4) / 48), 0)
+        tokens = {"ann": 9e5 * by_day, "bob": 5e5 * by_day, "nightly-eval": 6e5 * (18 < ago % 48 < 30)}
+        tokens = {key: int(amount * chance.uniform(0.5, 1)) for key, amount in tokens.items()}
+        for key, amount in tokens.items():
+            batch.count(at, "tokens", key, amount)
+        batch.count(at, "answers", "whole", sum(tokens.values()) // 2000)
+        batch.count(at, "answers", "rescued", 30 * (ago == bad_step))
+        batch.count(at, "answers", "failed", 2 * (ago == bad_step))
+        for backend, speed in {"arc": 30 if ago == bad_step else 62, "spark-1": 55, "spark-2": 51}.items():
+            batch.count(at, "paced_tokens", backend, speed * chance.uniform(0.97, 1.03))
+            batch.count(at, "paced_seconds", backend, 1)
+    for kind, later in (("quarantined", 0), ("restarted", 70)):
+        when = now - bad_step * STEP_SECONDS + later
+        batch.add_incident(incident(kind, Place("arc", "llm-scaler", None), "", time=when))
 
 
 def small_fleet():
@@ -67,10 +94,14 @@ async def traffic(http, seconds, models=("qwen",)):
             await asyncio.sleep(random.expovariate(3))
 
 
-async def shoot(browser, http, path, scheme, width):
+async def shoot(browser, http, path, scheme, width, search=""):
     page = await browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 700})
     await page.goto(str(http.base_url.join("/ui")))
     await page.wait_for_selector("tbody tr")
+    if search:
+        await page.get_by_label("Request id").fill(search)
+        await page.get_by_role("button", name="Last month").click()
+        await page.wait_for_selector(".request")
     await page.screenshot(path=path, full_page=True)
     await page.close()
 
@@ -89,9 +120,9 @@ async def readme_picture(browser):
 
 
 async def every_scene(browser, folder):
-    async def scene(name, http):
+    async def scene(name, http, search=""):
         for look, (scheme, width) in LOOKS.items():
-            await shoot(browser, http, folder / f"{name}-{look}.png", scheme, width)
+            await shoot(browser, http, folder / f"{name}-{look}.png", scheme, width, search)
 
     engines = small_fleet()
     async with gateway_over(engines) as http:
@@ -101,6 +132,8 @@ async def every_scene(browser, folder):
         engines["spark-1"].fail(Loop(at=10))
         await traffic(http, 3)
         await scene("bad", http)
+        rescue = next(each for each in (await http.get("/admin/incidents")).json()["incidents"] if each["request_id"])
+        await scene("story", http, rescue["request_id"])
     async with gateway_over(small_fleet(), up=False) as http:
         await asyncio.sleep(3)
         await scene("down", http)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import time
 from contextlib import AsyncExitStack
 
 import pytest
@@ -110,7 +111,7 @@ async def test_a_frozen_engine_is_not_answering_and_its_check_reports(start, vis
     await expect(row(page, "a")).not_to_contain_text("answers its probes")
     await expect(page.get_by_role("heading", level=1)).to_have_text("Needs attention: a is not answering")
     await page.get_by_role("button", name="Check a").click()
-    await expect(row(page, "a").locator(".note")).to_contain_text("did not pass its check: it did not answer")
+    await expect(row(page, "a").locator(".note")).to_contain_text("failed its check: it did not answer")
     assert rig.backend("a").state == "healthy"
     stuck.cancel()
 
@@ -143,7 +144,7 @@ async def test_each_check_stays_on_its_row_and_each_quarantine_has_its_own_evide
     bury_incidents(rig, MAX_ENTRIES)
     await next_poll(page)
     await expect(page.locator(".incident").first).to_contain_text(f"news {MAX_ENTRIES - 1}")
-    await expect(row(page, "a").locator(".note")).to_contain_text("did not pass its check")
+    await expect(row(page, "a").locator(".note")).to_contain_text("failed its check")
     await expect(row(page, "b").locator(".note")).to_contain_text("passed its check")
     await expect(row(page, "a").locator("mark")).to_contain_text("????")
 
@@ -178,21 +179,144 @@ async def test_an_open_record_outlasts_new_incidents_and_is_copied_by_keyboard(r
     await expect(item).to_contain_text("copied")
 
 
-async def test_a_request_id_is_found_whatever_the_filters_or_its_absence_is_explained(rig, visit):
+async def test_a_request_id_is_found_however_it_is_pasted_or_its_absence_is_explained(rig, visit):
     rig.a.fail(Drop(at=5))
     rescued, sound = [(await rig.ask()).headers["x-request-id"] for _ in range(2)]
     page = await visit(rig)
     await page.get_by_label("Backend", exact=True).select_option("b")
-    listed, box = page.locator("#incidents"), page.get_by_label("Request id")
-    for pasted in (rescued, rescued[:12], f" {rescued[:20]} ", f"request {rescued[:12]}…", f"Request id: {rescued}."):
+    listed, story, box = page.locator("#incidents"), page.locator(".request"), page.get_by_label("Request id")
+    for pasted in (
+        rescued,
+        f" {rescued[:20]} ",
+        f"request {rescued[:12]}…",
+        f"Backend a failed. Request id: {rescued}.",
+        f"x-request-id: {rescued}",
+        f'"{rescued}"',
+        f'"request_id": "{rescued}",',
+        f"WARNING request request_id={rescued} route=/v1/messages",
+    ):
         await box.fill(sound)
-        await expect(listed).to_contain_text("A request leaves none if its first attempt was sound")
+        await expect(listed).to_have_text("This request has no incidents.")
         await box.fill(pasted)
         await expect(listed.locator(".badge")).to_have_text(["rescue", "lost"])
+    await expect(story.locator("li")).to_contain_text(["a lost after", "b sound after"])
     await box.fill(rescued[:6])
-    await expect(listed).to_contain_text("Give all of it, or its first 12 characters")
+    await expect(listed).to_contain_text(re.compile("no record of the request.*Give all of it, or its first 12"))
     await box.fill("")
     await expect(listed.locator(".badge")).to_have_text(["rescue", "healthy"])
+    await expect(story).to_have_count(0)
+
+
+async def test_a_sound_request_has_a_story_and_never_that_of_one_whose_id_begins_alike(start, visit):
+    rig = await start("vllm")
+    page = await visit(rig)
+    for stem in ("nightly-eval-1", "nightly-ev-1"):
+        rig.a.fail(Drop(at=5), when=lambda body: "user" in body)
+        await rig.ask(user="someone", headers={"x-request-id": f"{stem}7"})
+        await page.get_by_label("Request id").fill(stem)
+        await expect(page.locator("#incidents")).to_contain_text(f"no record of the request '{stem}'")
+        got = await rig.ask(headers={"x-request-id": stem})
+        await next_poll(page)
+        await expect(page.locator(".request")).to_contain_text(f"{stem} answered whole")
+        await expect(page.locator("#incidents")).to_have_text("This request has no incidents.")
+    facts = page.locator(".request dl div")
+    await expect(facts.filter(has_text="Completion tokens").locator("dd")).to_have_text(
+        str(got.usage["completion_tokens"])
+    )
+    await expect(facts.filter(has_text="Prompt tokens").locator("dd")).to_have_text(str(got.usage["prompt_tokens"]))
+
+
+async def test_the_history_gives_a_day_and_a_month_at_a_glance_on_a_phone(start, visit):
+    rig = await start(SimulatedEngine("vllm", tokens_per_second=1000))
+    await rig.ask(stream=True, limit=30)
+    rig.a.fail(Drop(at=5), times=None, when=lambda body: "user" in body)
+    assert (await rig.ask(user="someone")).status == 502
+    rig.a.fail(Flood(), times=None)
+    await rig.send("POST", "/admin/backends/a/check")
+    page = await visit(rig, viewport={"width": 320, "height": 700})
+    history = page.locator("#history")
+    for span, step in (("Last month", "a day"), ("Last day", "in 30 min")):
+        await page.get_by_role("button", name=span).click()
+        await expect(history.locator("figcaption").first).to_contain_text(step)
+        await expect(history.locator(".card-head")).to_contain_text(
+            re.compile(r"1 of 2 answers not whole.*1 quarantine")
+        )
+        await expect(history.get_by_role("img", name="failed 1, flawed 0, rescued 0, whole at once 1")).to_be_visible()
+        await expect(history.get_by_role("img", name="Tokens by key: anonymous")).to_be_visible()
+        await expect(history.locator("rect.failed")).to_have_count(1)
+        await expect(history.locator("line.speed")).to_have_count(1)
+        await expect(history.locator("text.event")).to_have_text(["◆", "◆"])
+    assert await page.evaluate("document.documentElement.scrollWidth") <= 320
+    await expect(page.locator(".incident").filter(has_text="quarantined").locator("mark")).to_contain_text("!" * 8)
+
+
+async def test_a_note_goes_when_it_stops_being_true(start, visit):
+    rig = await start(health={"interval": 0.05})
+    page = await visit(rig)
+    note = row(page, "a").locator(".note")
+
+    async def leaves(action, words):
+        await page.get_by_role("button", name=f"{action} a").click()
+        await expect(note).to_contain_text(words)
+
+    await leaves("Check", "passed its check")
+    rig.a.fail(Flood(), times=None)
+    await rig.send("POST", "/admin/backends/a/check")
+    await expect(note).to_have_count(0)
+
+    await leaves("Check", "failed its check")
+    rig.a.heal()
+    await rig.send("POST", "/admin/backends/a/check")
+    await expect(note).to_have_count(0)
+
+    await page.route("**/drain", lambda route: route.abort())
+    await leaves("Drain", "could not drain")
+    await rig.send("POST", "/admin/backends/a/drain")
+    await expect(note).to_have_count(0)
+
+
+async def test_enter_twice_drains_once(rig, visit):
+    page = await visit(rig)
+    await page.get_by_role("button", name="Drain a").focus()
+    await page.clock.pause_at(time.time() + 60)
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("button", name="Resume a")).to_be_focused()
+    await page.clock.run_for(150)
+    await page.keyboard.press("Enter")
+    await page.clock.resume()
+    await expect(page.get_by_role("button", name="Resume a")).to_be_enabled()
+    assert "resumed" not in [incident["kind"] for incident in await rig.incidents()]
+
+
+async def test_restart_asks_first_and_the_page_says_what_is_done_and_who_waits(start, visit, tmp_path):
+    ran, release = tmp_path / "ran", tmp_path / "release"
+    command = ["sh", "-c", f"touch {ran}; until test -e {release}; do sleep 0.05; done"]
+    rig = await start("vllm", SimulatedEngine("vllm", ["other"]), backends={"a": {"restart": command}})
+    page = await visit(rig)
+    await page.get_by_role("button", name="Restart a").press("Enter")
+    await expect(page.get_by_role("dialog", name="Restart a?")).to_be_visible()
+    await expect(page.get_by_role("button", name="Restart b")).to_have_count(0)
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("dialog")).to_be_hidden()
+    assert (await rig.get("/admin/status"))["backends"][0]["cure"]["doing"] is None
+
+    await page.get_by_role("button", name="Restart a").click()
+    await page.get_by_role("dialog").get_by_role("button", name="Restart").click()
+    await until(ran.exists)
+    waiting = asyncio.create_task(rig.ask())
+    await expect(row(page, "a").locator(".cure")).to_contain_text("restart")
+    await expect(page.locator(".waiters")).to_contain_text("Waiting: anonymous with 1 request, for")
+    release.touch()
+    assert (await waiting).status == 200
+    await expect(page.locator(".incident .badge").filter(has_text="restarted")).to_have_count(1)
+    await expect(page.locator(".waiters, .cure")).to_have_count(0)
+
+
+async def test_a_change_that_two_gateways_saw_names_each_backend_once(rig, visit):
+    for incident in await rig.incidents():
+        rig.service.state.write_entry(incident | {"id": f"{incident['id']}-again", "gateway": "another"})
+    page = await visit(rig)
+    await expect(page.locator(".incident b")).to_have_text("a, b")
 
 
 async def test_it_shows_what_clients_got_and_who_used_what(start, visit):
@@ -207,11 +331,14 @@ async def test_it_shows_what_clients_got_and_who_used_what(start, visit):
     await page.get_by_label("Admin key").fill("open-sesame-1234")
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("heading", level=1)).to_contain_text(
-        "sim fails 75% of its requests (9 of the last 12): Backend a dropped the connection"
+        "sim fails 100% of its requests (9 of the last 9): Backend a dropped the connection"
     )
     await expect(page.locator(".results")).to_contain_text("2 whole at once · 1 rescued · 9 failed")
     tokens = [str(sum(got.usage[kind] for got in answers)) for kind in ("prompt_tokens", "completion_tokens")]
     await expect(page.locator("#usage tbody tr > *")).to_have_text(["ann", "sim", "12", *tokens])
+    async with page.expect_download() as download:
+        await page.get_by_role("button", name="as CSV").click()
+    assert '"ann","sim",12' in (await (await download.value).path()).read_text()
 
 
 async def test_output_names_and_errors_stay_text_and_fit_a_phone(start, visit):
@@ -229,9 +356,11 @@ async def test_output_names_and_errors_stay_text_and_fit_a_phone(start, visit):
     await expect(page.locator("main script, main img, main i, h2 b")).to_have_count(0)
     await expect(page).to_have_title("Needs attention: the config file was refused · llm-gateway")
     await page.get_by_role("button", name="Record").first.click()
-    for action in ("Check", "Drain"):
-        await page.get_by_role("button", name=f"{action} a").click()
+    await page.get_by_role("button", name="Drain a").click()
+    await expect(page.get_by_role("button", name="Resume a")).to_be_enabled()
+    await page.get_by_role("button", name="Check a").click()
     await expect(row(page, "a")).to_contain_text(re.compile("draining.*passed its check"))
+    assert (await page.get_by_role("button", name="Record").first.bounding_box())["height"] >= 40
     assert await page.evaluate(CUT_OFF) == []
     assert await page.evaluate("document.documentElement.scrollWidth") <= 320
 
@@ -252,9 +381,12 @@ async def test_it_asks_for_the_key_folds_a_long_list_and_says_when_it_has_lost_t
     await expect(page.locator("tbody th button")).to_have_text(list("abcdefgh"))
     await expect(page.locator(".incident").last).to_contain_text("a, b, c and 5 more")
 
+    await page.locator(".incident").last.scroll_into_view_if_needed()
+    await expect(headline).not_to_be_in_viewport()
     await page.route("**/admin/**", lambda route: route.abort())
     await next_poll(page)
     await expect(headline).to_have_text("Lost contact with the gateway")
+    await expect(headline).to_be_in_viewport()
     await expect(page.get_by_role("button", name="Drain a")).to_be_disabled()
     await page.unroute("**/admin/**")
     await next_poll(page)

@@ -5,6 +5,7 @@ import { badge, count, dotted, evidence, figure, link, moment, quiet, toneOf } f
 import { INCIDENTS_PER_PAGE, SHORT_ID_CHARS, refresh, view } from "./store.js";
 
 const RUN_SECONDS = 10;
+const GENERATED_ID = /^[0-9a-f]{32}$/;
 const CHANNELS = { content: "answer", reasoning: "reasoning", tool_arguments: "tool arguments" };
 const ENDINGS = {
   ok: "the client got the answer",
@@ -35,11 +36,9 @@ export function incidentList() {
 
 function whyNone({ request_id: id, backend, model }) {
   if (!id) return backend || model ? "No incident matches." : "Nothing has happened yet.";
-  const short = id.length < SHORT_ID_CHARS ? `Give all of it, or its first ${SHORT_ID_CHARS} characters. ` : "";
-  return (
-    `No incident has this request id. ${short}A request leaves none if its first attempt was sound, if the mistake ` +
-    "was the client's, or if it reached no replica; and only the latest 1,000 are kept. The log has a line for it."
-  );
+  if (view.story) return "This request has no incidents.";
+  const short = /^[0-9a-f]{1,11}$/.test(id) ? ` Give all of it, or its first ${SHORT_ID_CHARS} characters.` : "";
+  return `${view.whyNoStory ?? "No request has this id."}${short}`;
 }
 
 /** A start or a network fault says the same of many backends in a row, which takes one line. */
@@ -57,7 +56,7 @@ function runs(incidents) {
 function incidentItem(run) {
   const incident = run.at(-1);
   const { id, kind, model } = incident;
-  const names = run.map(({ backend }) => backend).sort();
+  const names = [...new Set(run.map(({ backend }) => backend))].sort(); // each gateway tells of the same change
   const backend = names.length > 4 ? `${names.slice(0, 3).join(", ")} and ${names.length - 3} more` : names.join(", ");
   const open = view.records.has(id);
   const onclick = () => {
@@ -75,16 +74,17 @@ function incidentItem(run) {
       { class: "story" },
       h("div", {}, h("b", {}, [model, backend].filter(Boolean).join(" on ")), `: ${incident.message}`),
       evidence(incident),
+      incident.output && h("pre", { class: "output" }, incident.output),
       quiet(factsOf(incident)),
     ),
-    link("Record", onclick, { class: "link quiet", "aria-expanded": open }),
+    link("Record", onclick, { class: "link quiet opener", "aria-expanded": open }),
     open && record(id, JSON.stringify(run.length > 1 ? run : incident, null, 2)),
   );
 }
 
 function factsOf({ onset, channel, discarded_tokens, request_id: id, outcome }) {
   const ending = ENDINGS[outcome] ?? h("span", { class: "badge bad" }, "the client got an error");
-  const shortId = id?.length > SHORT_ID_CHARS ? `${id.slice(0, SHORT_ID_CHARS)}…` : id;
+  const shortId = GENERATED_ID.test(id) ? `${id.slice(0, SHORT_ID_CHARS)}…` : id;
   return dotted(
     onset !== null && `from character ${figure(onset)} of the ${CHANNELS[channel]}`,
     discarded_tokens > 0 && `${count(discarded_tokens, "token")} discarded`,
@@ -124,8 +124,7 @@ export function filterBy(name, value) {
 
 export function applyFilters() {
   const { backend, model, request_id } = $("filters").elements;
-  // As it may be pasted from this page, from an error's message or from the log.
-  const id = request_id.value.trim().replace(/^(request id: |request_id=|request )|[.…]+$/gi, "");
+  const id = request_id.value.trim();
   const filters = { backend: backend.value, model: model.value, request_id: id };
   view.filters = Object.fromEntries(Object.entries(filters).filter(([, value]) => value));
   view.records.clear();

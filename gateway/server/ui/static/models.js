@@ -3,10 +3,11 @@
 import { actionButtons, actionNote } from "./actions.js";
 import { h } from "./dom.js";
 import { filterBy } from "./incidents.js";
-import { badge, count, dotted, evidence, figure, link, plot, quiet, span, sum, toneOf } from "./parts.js";
+import { badge, count, dotted, evidence, figure, icon, link, plot, quiet, span, sum, toneOf } from "./parts.js";
 import { toggle, view } from "./store.js";
 
 const UNFOLDED_REPLICAS = 6;
+const NAMED_KEYS = 4;
 
 export function modelCards({ models, backends }) {
   const byName = new Map(backends.map((backend) => [backend.name, backend]));
@@ -21,26 +22,44 @@ export function modelCards({ models, backends }) {
   ];
 }
 
-function modelCard({ name, in_rotation, waiting, fallbacks, results, failing }, rows) {
+function modelCard({ name, in_rotation, waiters, fallbacks, results, failing, evidence: proof }, rows) {
   const tone = !in_rotation ? "bad" : in_rotation < rows.length ? "warn" : "good";
   const head = [
     h("h2", {}, name),
     badge(rows.length ? `${in_rotation} of ${rows.length} in rotation` : "no backend has listed it", tone),
     failing && badge(`fails ${Math.round(100 * failing.share)}% of its requests`, "bad"),
-    quiet(dotted(waiting > 0 && `${waiting} queued`, fallbacks.length > 0 && `falls back to ${fallbacks.join(", ")}`)),
+    in_rotation > 0 && !failing && !proof && badge("not known to be well", "warn"),
+    fallbacks.length > 0 && quiet(`falls back to ${fallbacks.join(", ")}`),
     clientsGot(results),
     rows.length > UNFOLDED_REPLICAS && trend(rows),
+    waiters?.length > 0 && whoWaits(waiters),
   ];
   return card(`model ${name}`, head, rows, name);
 }
 
-function clientsGot({ whole, rescued, doubtful, truncated, failed }) {
+function whoWaits(waiters) {
+  const named = waiters.slice(0, NAMED_KEYS).map(({ key, requests, since }) => {
+    return [h("b", {}, key), ` with ${count(requests, "request")}, for ${span(view.status.time - since)}`];
+  });
+  const more = waiters.length > NAMED_KEYS && `${count(waiters.length - NAMED_KEYS, "other key")}`;
+  return h(
+    "div",
+    { class: "waiters" },
+    "Waiting: ",
+    [...named, more].filter(Boolean).map((each, index) => [index > 0 && " · ", each]),
+  );
+}
+
+function clientsGot({ whole, rescued, doubtful, truncated, let_through, refused, abandoned, failed }) {
   const result = (number, words, tone) => h("span", { class: number ? tone : null }, `${figure(number)} ${words}`);
   const results = dotted(
     result(whole, "whole at once"),
     result(rescued, "rescued"),
     doubtful > 0 && result(doubtful, "doubtful", "warn"),
     truncated > 0 && result(truncated, "truncated", "warn"),
+    let_through > 0 && result(let_through, "degenerate", "bad"),
+    refused > 0 && result(refused, "refused", "bad"),
+    abandoned > 0 && result(abandoned, "gave up waiting", "bad"),
     result(failed, "failed", "bad"),
   );
   return h("div", { class: "results quiet" }, "Clients got, in 5 minutes: ", results);
@@ -55,7 +74,8 @@ function trend(rows) {
 
 /** The worst that is known comes first. A drain or a quarantine does not hide whether the engine answers. */
 function statesOf({ backend, replica }) {
-  const states = [replica?.quarantined && "quarantined", replica?.suspect && "suspect", backend.state];
+  const own = [replica?.quarantined && "quarantined", backend.silent_since && "silent", replica?.suspect && "suspect"];
+  const states = [...own, backend.state];
   const said = [...new Set([...states, backend.probe.state])].filter((state) => state && state !== "healthy");
   return said.length ? said : ["healthy"];
 }
@@ -63,7 +83,10 @@ function statesOf({ backend, replica }) {
 /** Rows keep the config's order, so that buttons stay put. A long list folds down to the rows worth a look. */
 function card(key, head, rows, model) {
   const notable = (each) =>
-    statesOf(each)[0] !== "healthy" || each.replica?.recent_trips || view.unfolded.has(`backend ${each.backend.name}`);
+    statesOf(each)[0] !== "healthy" ||
+    each.backend.cure?.doing ||
+    each.replica?.recent_trips ||
+    view.unfolded.has(`backend ${each.backend.name}`);
   const foldable = rows.length > UNFOLDED_REPLICAS && !rows.every(notable);
   const open = view.unfolded.has(key);
   const shown = foldable && !open ? rows.filter(notable) : rows;
@@ -114,7 +137,14 @@ function row({ backend, replica }, model, peak) {
       quiet(known && `${backend.engine} ${backend.version ?? ""}`),
       quiet(replica ? replica.served_as !== model && replica.served_as : url),
     ),
-    h("td", {}, standing(states, replica ?? backend, backend), quiet(backend.advice), actionNote(backend)),
+    h(
+      "td",
+      {},
+      standing(states, replica ?? backend, backend),
+      cureNote(backend),
+      quiet(backend.advice),
+      actionNote(backend),
+    ),
     cell("figure", "Load", max_concurrency ? `${in_flight} / ${max_concurrency}` : in_flight),
     cell("figure", "Tokens/s", speed?.toFixed(speed < 10 ? 1 : 0)),
     h("td", { class: "recent" }, replica && recent(replica, peak)),
@@ -123,11 +153,15 @@ function row({ backend, replica }, model, peak) {
   );
 }
 
-function standing([state, ...others], subject, { probe, state: backendState }) {
+function standing([state, ...others], subject, { probe, state: backendState, silent_since }) {
   const suspect = state === "suspect";
   const title = `since ${new Date(subject.since * 1000).toLocaleString()}`;
   const timed = state === subject.state;
-  const reason = suspect ? "it keeps writing garbage, and is still in rotation" : subject.reason;
+  const reasons = {
+    suspect: "it keeps writing garbage, and is still in rotation",
+    silent: `it has had requests and no output for ${span(view.status.time - silent_since)}`,
+  };
+  const reason = reasons[state] ?? subject.reason;
   const shown = suspect ? subject.last_trip : subject.evidence;
   const tellsOfEngine = reason !== probe.reason && (probe.state !== "healthy" || backendState === "draining");
   return [
@@ -137,6 +171,17 @@ function standing([state, ...others], subject, { probe, state: backendState }) {
     h("div", { class: state === "healthy" ? "quiet" : null }, reason),
     shown && (evidence(shown) ?? (!reason.includes(shown.message) && quiet(`at the last, it ${shown.message}`))),
     tellsOfEngine && quiet(`its engine ${probe.state === "healthy" ? "is up, and " : ""}${probe.reason}`),
+  ];
+}
+
+function cureNote({ cure }) {
+  if (!cure) return null;
+  const { doing, since, gave_up, restarts } = cure;
+  const note = (tone, words) => h("div", { class: `cure ${tone}` }, icon(tone), words);
+  return [
+    doing && note("warn", since ? `${doing}, for ${span(view.status.time - since)}` : doing),
+    gave_up && note("bad", gave_up),
+    restarts > 0 && quiet(`${count(restarts, "automatic restart")} in the last hour`),
   ];
 }
 

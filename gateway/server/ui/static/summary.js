@@ -39,7 +39,8 @@ export function totals({ backends, queues }) {
   const replicas = backends.flatMap((backend) => backend.replicas);
   const sound = backends
     .filter(({ state, probe }) => state === "healthy" && probe.state === "healthy")
-    .filter((backend) => !backend.replicas.some((replica) => replica.quarantined));
+    .filter(({ silent_since, cure }) => !silent_since && !cure?.doing)
+    .filter((backend) => !backend.replicas.some(({ quarantined, suspect }) => quarantined || suspect));
   const trips = sum(replicas.map((replica) => replica.recent_trips));
   const tile = (label, value, tone = "") =>
     h("div", { class: `card ${tone}` }, h("dt", { class: "quiet" }, label), h("dd", {}, figure(value)));

@@ -1,21 +1,24 @@
 // Who used what.
 
 import { h } from "./dom.js";
-import { figure, link, quiet } from "./parts.js";
-import { toggle, view } from "./store.js";
+import { count, figure, link, quiet } from "./parts.js";
+import { save, toggle, view } from "./store.js";
 
 const UNFOLDED_ACCOUNTS = 8;
 const COLUMNS = { requests: "Requests", prompt_tokens: "Prompt tokens", completion_tokens: "Completion tokens" };
 
-export function usageCard({ usage, gateways }) {
+export function usageCard({ usage, store }) {
   const open = view.unfolded.has("usage");
   const label = open ? "Show only the heaviest" : `Show all ${usage.length}`;
   const fold = link(label, () => toggle("usage"), { "aria-expanded": open });
   const names = ["Key", "Model", ...Object.values(COLUMNS)].map((name) => h("th", { scope: "col" }, name));
   const rows = usage.slice(0, open ? Infinity : UNFOLDED_ACCOUNTS).map(account);
-  const since = `since ${gateways.length > 1 ? "each" : "the"} gateway started`;
+  const download = link("Download by day, as CSV", () => save("usage?format=csv", "usage.csv"), {
+    class: "link aside",
+  });
+  const since = store?.path ? `in the last ${count(store.keep_days, "day")}` : "since the gateway started";
   return [
-    h("div", { class: "card-head" }, h("h2", { id: "usage-title" }, "Usage"), quiet(since)),
+    h("div", { class: "card-head" }, h("h2", { id: "usage-title" }, "Usage"), quiet(since), download),
     h("table", {}, h("thead", {}, h("tr", {}, names)), h("tbody", {}, rows)),
     usage.length > UNFOLDED_ACCOUNTS && h("div", { class: "card-foot" }, fold),
   ];
