@@ -11,7 +11,7 @@ backends:
     discover: static            # dns: one backend for each address of the host name, named NAME@ADDRESS
     admin_key: null             # SGLang's, where stopping a request or flushing its cache needs it
     restart: null               # a command, such as [docker, restart, vllm], run when its canaries keep failing
-    wake: false                 # true: a request with nowhere else to go wakes a sleeping vLLM
+    wake: false                 # true: a request with nowhere else to go wakes the engine
     sleep_after: null           # idle seconds after which a vLLM is put to sleep; implies wake
 
 models:                         # every name that a backend lists is routable without an entry here

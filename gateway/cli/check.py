@@ -108,8 +108,9 @@ async def _check_backend(client: Client, backend: Backend, config: Config) -> Re
         return report
     report = Report()
     # One setting gives vLLM its routes to flush and to sleep.
-    if backend.config.wakes and not (found.engine.wake and found.flushes):
-        needs = "that needs vLLM with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode"
+    orders = found.engine.sleep if backend.config.sleep_after else found.engine.wake
+    if backend.config.wakes and not (orders and found.flushes):
+        needs = "vLLM needs VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode, and SGLang can only be woken"
         report.problems.append(f"{backend.name} has wake or sleep_after, but cannot sleep; {needs}")
     for name, replica in backend.replicas.items():
         # An adapter runs on its base model's weights, and loading one would evict another.

@@ -62,6 +62,8 @@ class Order(NamedTuple):
 
     path: str
     body: bytes = b"{}"
+    echoes: str | None = None
+    """A field of the engine's `model_info_path` that is sent back to it, in place of `body`."""
 
 
 def read_cards(listing: Any) -> list[Card]:

@@ -35,6 +35,12 @@ class SGLang(KnownEngine):
     # Some builds keep decoding after the connection closes.
     abort_path = "/abort_request"
     flush = (Order("/flush_cache?timeout=10"),)
+    # Nothing says whether the weights were kept. Requests are held until the cache is back, so that comes last.
+    wake = (
+        Order("/resume_memory_occupation", b'{"tags":["weights"]}'),
+        Order("/update_weights_from_disk", echoes="model_path"),
+        Order("/resume_memory_occupation"),
+    )
     # Its own /classify is another API.
     renamed_paths: Mapping[str, str] = {"/classify": "/v1/classify"}
     # It drops a prefill's reasoning field, and appends its text to the generation prompt.

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import orjson
 
@@ -181,20 +182,25 @@ class Mender:
         return True
 
     async def _send(self, order: Order, seconds: float) -> str | None:
-        server, connect = self._backend.server.as_admin(), self._roster.config.timeouts.connect
-        deadline = asyncio.timeout(seconds)
+        server, connect = self._backend.server, self._roster.config.timeouts.connect
+        fetch = partial(self._client.fetch, connect=connect, limit=MAX_ERROR_BYTES)
+        deadline, sent = asyncio.timeout(seconds), order.body
         try:
             async with deadline:
-                status, body = await self._client.fetch(
-                    server, order.path, order.body, connect=connect, limit=MAX_ERROR_BYTES
-                )
+                if order.echoes and (path := server.engine.model_info_path):
+                    _, about = await fetch(server, path)
+                    sent = orjson.dumps({order.echoes: dig(_parsed(about), order.echoes)})
+                status, body = await fetch(server.as_admin(), order.path, sent)
         except Refusal as refusal:
             return refusal.failure.message
         except NETWORK_ERRORS as error:
             return f"did not within {seconds:g} seconds" if deadline.expired() else connection_failure(error).message
         if status != 200:
             return f"answered {order.path} with status {status}"
-        with suppress(orjson.JSONDecodeError):
-            if dig(orjson.loads(body), "success") is False:
-                return "said that it could not"
-        return None
+        return "said that it could not" if dig(_parsed(body), "success") is False else None
+
+
+def _parsed(body: bytes) -> object:
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(body)
+    return None

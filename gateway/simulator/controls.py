@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from aiohttp import web
@@ -14,6 +14,7 @@ from gateway.simulator.settings import Settings
 
 
 class Controlled(Protocol):
+    models: Sequence[str]
     asleep: bool
     weights_discarded: bool
 
@@ -28,7 +29,7 @@ Control = Callable[[Controlled, Record], Awaitable[web.Response]]
 
 def control_for(path: str, settings: Settings) -> Control | None:
     if settings.flavor == "sglang":
-        return _flush_cache if path == "/flush_cache" else None
+        return _SGLANG.get(path)
     return _DEV_MODE.get(path) if settings.dev_mode else None
 
 
@@ -64,6 +65,22 @@ async def _collective_rpc(engine: Controlled, record: Record) -> web.Response:
     return json_response({"results": [None]})
 
 
+async def _resume_memory(engine: Controlled, record: Record) -> web.Response:
+    engine.asleep &= record.body.get("tags") == ["weights"]
+    return web.Response()
+
+
+async def _update_weights(engine: Controlled, record: Record) -> web.Response:
+    if success := record.body.get("model_path") in engine.models:
+        engine.weights_discarded = False
+    return json_response({"success": success}, 200 if success else 400)
+
+
+_SGLANG: dict[str, Control] = {
+    "/flush_cache": _flush_cache,
+    "/resume_memory_occupation": _resume_memory,
+    "/update_weights_from_disk": _update_weights,
+}
 _DEV_MODE: dict[str, Control] = {
     "/reset_prefix_cache": _reset_prefix_cache,
     "/sleep": _sleep,

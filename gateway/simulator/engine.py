@@ -162,7 +162,7 @@ class SimulatedEngine(Settings):
         return json_response({"detail": "Not Found"}, 404) if response is None else response
 
     def _authorized(self, record: Record) -> bool:
-        if self.admin_key and record.path in ("/abort_request", "/flush_cache"):
+        if self.admin_key and (record.path == "/abort_request" or control_for(record.path, self)):
             return record.headers.get("authorization") == f"Bearer {self.admin_key}"
         if self.flavor == "vllm":
             needs_key = record.path.startswith("/v1")

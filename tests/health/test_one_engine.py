@@ -306,6 +306,16 @@ async def test_a_sleeping_engine_is_woken_checked_and_used(start, discarded):
     assert is_canary(asked[len(orders)])
 
 
+async def test_sglang_with_its_memory_released_is_woken_with_its_weights(start):
+    engine = SimulatedEngine("sglang", version="1.0.1", admin_key="sesame", asleep=True)
+    backends = {"a": {"wake": True, "admin_key": "sesame"}}
+    rig = await start(engine, backends=backends, health=QUICK, timeouts={"stall": 0.5})
+    asking = asyncio.create_task(rig.ask(stream=True))
+    await until(lambda: clients_requests(engine))
+    engine.weights_discarded = True
+    assert ((await asking).text, engine.asleep, engine.weights_discarded) == (RIGHT, False, False)
+
+
 async def test_an_engine_stays_asleep_unless_it_may_be_woken_and_is_needed(start):
     sleepers = [SimulatedEngine(models=[name], asleep=True, dev_mode=True) for name in ("sim", "other")]
     rig = await start(*sleepers, "vllm", backends={"a": {"wake": True}}, health=QUICK)
