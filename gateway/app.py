@@ -10,6 +10,7 @@ from functools import partial
 import httpx
 from fastapi import FastAPI
 
+from gateway.apis import APIS
 from gateway.balance import Balancer
 from gateway.config import Config, ConfigError
 from gateway.config.reload import without_unlisted, would_open
@@ -46,7 +47,7 @@ class Gateway:
         self._client = client = Client(transport)
         store = Store(config.state.path, Retention.of(config))
         state = state_for(config, store)
-        telemetry = Telemetry(config, state, store, transport)
+        telemetry = Telemetry(config, state, store, tuple(APIS), transport)
         roster = Roster(config, state, telemetry)
         balancer = Balancer(roster, state, telemetry)
         supervisor = Supervisor(roster, balancer.dispatcher, client, state, telemetry)

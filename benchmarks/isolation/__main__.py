@@ -17,7 +17,7 @@ from benchmarks.isolation.loads import LOADS, idle
 from benchmarks.isolation.scene import BYSTANDER, Scene
 from benchmarks.stress.engine import prose
 
-TIMES_IDLE = 25
+TIMES_IDLE = 10
 """How many times longer than with no load the bystander may wait. A token is due every 20 ms."""
 MOST_MEGABYTES = 400
 LONG_PROMPT = "".join(prose(2000)) * 20
@@ -73,11 +73,11 @@ async def main(names):
             print(f"| {load.__doc__} | failed: {error!r} | | | |", flush=True)
             passed = False
             continue
-        usual = usual or max(gap, prompt)
+        usual = usual or (gap, prompt)
         print(
             f"| {load.__doc__} | {outcome} | {gap * 1000:,.0f} | {prompt * 1000:,.0f} | {megabytes:,.0f} |", flush=True
         )
-        passed &= max(gap, prompt) <= TIMES_IDLE * usual and megabytes <= MOST_MEGABYTES
+        passed &= gap <= TIMES_IDLE * usual[0] and prompt <= TIMES_IDLE * usual[1] and megabytes <= MOST_MEGABYTES
     return passed
 
 

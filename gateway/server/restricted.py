@@ -80,8 +80,8 @@ def _media_urls(body: Json) -> Iterator[tuple[_Place, str]]:
 
 
 def _role_of(holder: Json, key: str, holders_role: str) -> str:
-    """Messages calls all media a `source`. A document's never reaches an engine."""
-    if key == "source" and holder.get("type") != "document":
+    """Messages puts an image's URL in its `source`. A document's never reaches an engine."""
+    if key == "source" and holder.get("type") == "image":
         return "image"
     return holders_role if key == "url" else key
 

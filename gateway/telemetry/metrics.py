@@ -6,7 +6,6 @@ from itertools import chain
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from gateway.apis import APIS
 from gateway.failure import ATTEMPT_CAUSES
 from gateway.guard import Kind
 from gateway.mend import Mend
@@ -17,7 +16,6 @@ Levels = Mapping[str, Iterable[tuple[Labels, float]]]
 """For each gauge, the labels and present value of each series."""
 
 LABEL_VALUES: dict[str, dict[str, Sequence[str]]] = {
-    "requests": {"route": tuple(APIS), "outcome": OUTCOMES},
     "key_requests": {"outcome": OUTCOMES},
     "key_tokens": {"type": ("prompt", "completion")},
     "quarantines": {"grounds": tuple(grounds.value for grounds in Grounds)},
@@ -47,7 +45,8 @@ _ACCOUNT = ("key", "model")
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, routes: Sequence[str]) -> None:
+        self._label_values = LABEL_VALUES | {"requests": {"route": routes, "outcome": OUTCOMES}}
         self._families: dict[Labels, list[Counters | Histograms]] = {}
         self._process = ProcessCollector(registry=None)
         self._models: Set[str] = set()
@@ -131,7 +130,7 @@ class Metrics:
             family.follow(present)
 
     def _counter(self, name: str, meaning: str, subject: Labels = _REPLICA) -> Counters:
-        family = Counters(f"gateway_{name}", meaning, subject, LABEL_VALUES.get(name, {}))
+        family = Counters(f"gateway_{name}", meaning, subject, self._label_values.get(name, {}))
         self._families.setdefault(subject, []).append(family)
         return family
 

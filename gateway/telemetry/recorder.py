@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 
@@ -69,9 +69,14 @@ _UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED, Cause.OVERFLOW, Cause.MENDED)
 
 class Telemetry:
     def __init__(
-        self, config: Config, state: State, store: Store, transport: httpx.AsyncBaseTransport | None = None
+        self,
+        config: Config,
+        state: State,
+        store: Store,
+        routes: Sequence[str],
+        transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        self.metrics = Metrics()
+        self.metrics = Metrics(routes)
         self.usage = Usage(store, state)
         self.endings = Endings()
         self.trips = Trips()

@@ -1,5 +1,7 @@
 """What a key may tell an engine. The simulated engines open no URL."""
 
+from pathlib import Path
+
 import aiohttp
 import pytest
 
@@ -139,3 +141,8 @@ async def test_a_trusted_key_and_the_local_user_may_send_anything(start, section
     body = request_body(limit=1, priority=-1, messages=turn(image(FILE)))
     assert (await rig.send("POST", PATHS["chat"], json=body, headers=headers)).status == (200 if trusted else 400)
     assert [record.body["priority"] for record in clients_requests(rig.a)] == [-1] * trusted
+
+
+def test_the_manual_lists_every_restricted_field():
+    manual = (Path(__file__).parents[2] / "docs/security.md").read_text()
+    assert [name for name in FIELDS if f"`{name}`" not in manual] == []
