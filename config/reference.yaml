@@ -31,6 +31,7 @@ guard:
   mode: enforce                 # enforce | observe (count trips, change nothing) | disabled
   on_failure: error             # truncate: end a hopeless answer with its sound part and finish_reason "length"
   hold: suspect                 # all: answer text waits until the turn ends, so that any fault can be rescued
+  trail_chars: 128              # text runs so far behind the engine, so that a fault is dropped unseen; 0 for none
   max_held_chars: 40000         # the most suspect text that waits, and so the limit of a patient attempt
   max_repeated_calls: null      # an answer that would repeat a call and its result more often than this is a loop
   hold_tool_calls: true         # a turn's tool calls wait until it ends
@@ -38,6 +39,7 @@ guard:
 
 retry:
   max_attempts: 3               # the first included
+  close_thoughts: true          # end a thought that loops or nears the token limit; false for evaluations
   sampling_after_loop: {}       # for the last attempt at a loop or drift. {}: a mild repetition penalty, for prose only
 
 timeouts:

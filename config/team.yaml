@@ -9,9 +9,7 @@ models:
     served_as: [Qwen/Qwen3.6-35B-A3B, /llm/models/Qwen3.6-35B-A3B]
     aliases: ["claude-*", "gpt-*"]    # whatever an agent asks for by default
     defaults: {temperature: 0.6, top_p: 0.95, top_k: 20}
-    token_cap: 32768                  # agents ask for more than a small context has room for
     guard:
-      hold: all                       # nobody watches, so text waits and any fault can be rescued unseen
       max_repeated_calls: 20          # leave it out if your agents poll
 
   qwen-quick:

@@ -14,6 +14,8 @@ class Trait(Flag):
     """Another attempt may succeed."""
     FREE = auto()
     """It only showed how or where the request must go, so it costs no attempt."""
+    RESHAPED = auto()
+    """Nothing failed: the same replica gets the request again, in another form."""
     MISFIT = auto()
     """This replica can never serve this request."""
     UNWILLING = auto()
@@ -30,6 +32,7 @@ class Trait(Flag):
 
 _ENGINE_GARBAGE = Trait.RETRY | Trait.CANARY | Trait.STRIKE
 _MODEL_GARBAGE = Trait.RETRY | Trait.HABIT
+_RESHAPED = Trait.RETRY | Trait.FREE | Trait.RESHAPED
 _BREAKDOWN = Trait.RETRY | Trait.STRIKE | Trait.OUTAGE
 
 
@@ -47,13 +50,15 @@ class Cause(Enum):
     SERVER_ERROR = "server_error", 502, "backend_failed", _BREAKDOWN | Trait.CANARY
     BAD_RESPONSE = "bad_response", 502, "backend_failed", _BREAKDOWN
     BROKEN_CALL = "broken_call", 502, "backend_failed", _MODEL_GARBAGE
+    BROKEN_JSON = "broken_json", 502, "backend_failed", _MODEL_GARBAGE
+    LONG_THOUGHT = "long_thought", 502, "backend_failed", _RESHAPED
     NULL_VECTOR = "null_vector", 502, "backend_failed", Trait.RETRY | Trait.STRIKE
     DOUBT = "doubtful", 502, "backend_failed", _MODEL_GARBAGE
     BAD_JOIN = "bad_join", 502, "backend_failed", Trait.RETRY
     MISCONFIGURED = "misconfigured", 502, "backend_failed", Trait.RETRY | Trait.UNWILLING
     BUSY = "busy", 429, "rate_limited", Trait.RETRY | Trait.UNWILLING
     NO_ROUTE = "no_route", 404, "route_not_supported", Trait.RETRY | Trait.FREE | Trait.MISFIT
-    MENDED = "mended", 400, "invalid_request", Trait.RETRY | Trait.FREE
+    MENDED = "mended", 400, "invalid_request", _RESHAPED
     OVERFLOW = "overflow", 400, "invalid_request", Trait.RETRY | Trait.FREE | Trait.MISFIT
     REJECTED = "rejected", 400, "invalid_request"
     OVERLOADED = "overloaded", 503, "gateway_overloaded"

@@ -1,6 +1,6 @@
 """A client's request, in chat's terms whichever API it came by. What is not read here, the engine validates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +22,7 @@ MAX_ECHOED_CHOICES = 128
 
 JSON_GRAMMARS = frozenset({"response_format", "structured_outputs", "guided_json", "json_schema"})
 """The fields that can ask for JSON."""
+_LOGPROBS = ("logprobs", "prompt_logprobs")
 _GRAMMARS = frozenset({"guided_regex", "guided_choice", "guided_grammar", "structural_tag", "regex", "ebnf"})
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 
@@ -129,8 +130,40 @@ class Request:
     @property
     def has_tools(self) -> bool:
         """Whether the model may call any. Their parser may then swallow tokens for minutes."""
-        get = self.body.get
-        return bool(get("tools") or get("functions")) and get("tool_choice") != "none"
+        return self.offers_tools and self.body.get("tool_choice") != "none"
+
+    @property
+    def offers_tools(self) -> bool:
+        """Whether the prompt describes any, though `tool_choice` may forbid calls."""
+        return bool(self.body.get("tools") or self.body.get("functions"))
+
+    @cached_property
+    def tools(self) -> Mapping[str, Json]:
+        """Each function that is offered, by its name."""
+        functions = (dig(tool, "function") for tool in _items(self.body.get("tools")))
+        return {each["name"]: each for each in functions if isinstance(dig(each, "name"), str)}
+
+    @cached_property
+    def call_ids(self) -> frozenset[str]:
+        """Those of the conversation's earlier calls."""
+        calls = (call for message in _items(self.body.get("messages")) for call in _items(dig(message, "tool_calls")))
+        return frozenset(str(dig(call, "id")) for call in calls)
+
+    @property
+    def closes_thoughts(self) -> bool:
+        """Whether the gateway may end a thought for reasons of its own."""
+        return self.enforced and self.settings.retry.close_thoughts
+
+    @property
+    def forces_call(self) -> bool:
+        choice = self.body.get("tool_choice")
+        mode = dig(choice, "allowed_tools", "mode") or dig(choice, "type") or choice
+        return mode in ("required", "function") and bool(self.body.get("tools"))
+
+    @property
+    def wants_logprobs(self) -> bool:
+        """Zero asks for them too."""
+        return any(value is not None and value is not False for value in map(self.body.get, _LOGPROBS))
 
     @property
     def grammar_bound(self) -> bool:
@@ -165,6 +198,10 @@ class Request:
         """A completion's prompt is text or a list of token ids, and a request has one or a list of them."""
         prompt = self.body.get("prompt") if self.route.path == COMPLETIONS_PATH else None
         return prompt if isinstance(prompt, list) and prompt and not isinstance(prompt[0], int) else [prompt]
+
+
+def _items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def token_limit(body: Json, keys: Sequence[str]) -> int | None:

@@ -71,12 +71,13 @@ def request_body(api="chat", question=QUESTION, *, model="sim", limit=2000, tool
     return {"model": model, **body, **extra}
 
 
-def tool(api, name):
-    function = {"name": name, "parameters": {"type": "object"}}
+def tool(api, name, schema=None, **fields):
+    schema = schema or {"type": "object"}
+    function = {"name": name, "parameters": schema, **fields}
     return {
         "chat": {"type": "function", "function": function},
         "responses": {"type": "function", **function},
-        "messages": {"name": name, "input_schema": {"type": "object"}},
+        "messages": {"name": name, "input_schema": schema, **fields},
     }[api]
 
 

@@ -47,13 +47,13 @@ def test_long_output_is_judged_in_turns(streamed):
 async def test_others_are_served_while_a_long_history_is_read(start, monkeypatch):
     rig, reading, others_served = await start(), threading.Event(), threading.Event()
 
-    def turns_after_the_others(chat):
-        if len(chat["messages"]) > 1:
+    def turns_after_the_others(messages):
+        if len(messages) > 1:
             reading.set()
             assert others_served.wait(10)
-        return turns_of(chat["messages"])
+        return turns_of(messages)
 
-    monkeypatch.setattr(CHAT, "turns", turns_after_the_others)
+    monkeypatch.setattr("gateway.request.turns_of", turns_after_the_others)
     long = asyncio.create_task(rig.ask(messages=[{"role": "user", "content": "Go on."}] * 5000, limit=5))
     await until(reading.is_set)
     assert (await rig.ask(limit=5)).finishes

@@ -59,9 +59,9 @@ groups:
 
       - alert: LlmGatewayDoubtfulAnswers
         expr: |
-          sum by (backend, model) (increase(gateway_attempts_total{outcome=~"doubtful|broken_call|null_vector"}[10m])) >= 5
+          sum by (backend, model) (increase(gateway_attempts_total{outcome=~"doubtful|broken_call|broken_json|null_vector"}[10m])) >= 5
           and
-          sum by (backend, model) (rate(gateway_attempts_total{outcome=~"doubtful|broken_call|null_vector"}[10m]))
+          sum by (backend, model) (rate(gateway_attempts_total{outcome=~"doubtful|broken_call|broken_json|null_vector"}[10m]))
             > 0.05 * sum by (backend, model) (rate(gateway_attempts_total[10m]))
         for: 2m
         labels: {severity: warning}

@@ -7,9 +7,11 @@ from gateway.answer.encoder import Encoder
 from gateway.answer.events import ARGUMENTS, CONTENT, Delta, Ending, Event, Finish, Usage, parts_of, text_of
 from gateway.answer.transcript import Transcript
 from gateway.failure import Failure
-from gateway.guard import Kind, Trip
+from gateway.guard import Trip
 from gateway.json import Body
 from gateway.sse import COMMENT
+
+_NO_SALVAGE = 0, None
 
 
 class Answer:
@@ -22,11 +24,13 @@ class Answer:
         self.begun = False
         """Some engine has begun to write, though the client may have none of it."""
         self._ended = False
-        self._salvage: tuple[int, Ending | None] = (0, None)
+        self._salvage: tuple[int, Ending | None] = _NO_SALVAGE
+        """The longest sound text that a failed attempt wrote after what the client has, and its length."""
 
     def show(self, event: Event) -> bytes:
         transcript = self.transcript
         transcript.show(event)
+        self._salvage = _NO_SALVAGE
         return self.encoder.show(event, Usage(transcript.prompt_tokens, transcript.tokens))
 
     def end(self, ending: Ending) -> Body:
@@ -34,13 +38,12 @@ class Answer:
         body, self._ended = self._encode(ending), True
         return body
 
-    def abandon(self, trip: Trip | None) -> list[Event]:
-        """The attempt has failed. Gives what it had written that will now never be shown."""
-        guard, dropped = self.request.settings.guard, self.transcript.abandon(trip)
+    def abandon(self, trip: Trip | None, thought_tokens: int) -> None:
+        """The attempt has failed, so what it holds will not be shown."""
+        dropped = self.transcript.abandon(trip, thought_tokens)
         self.encoder.abandon()
-        if guard.on_failure == "truncate" and (guard.hold == "all" or not self.request.streamed):
+        if self.request.settings.guard.on_failure == "truncate":
             self._keep_sound_part(dropped, trip)
-        return dropped
 
     def truncate(self) -> Body | None:
         """The last bytes of an answer that stops at its sound part, if it has one."""
@@ -59,15 +62,23 @@ class Answer:
         self.transcript.tokens = ending.usage.completion
         if not self.request.streamed:
             return self.encoder.whole(ending)
-        events = [Event([part]) for part in ending.parts] if ending.revised or ending.whole else ending.events
-        usage, earlier = ending.usage, self.transcript.earlier_tokens
+        usage, earlier, events = ending.usage, self.transcript.earlier_tokens, ending.events
+        if ending.revised or ending.whole:
+            events = [Event([part], tokens=usage.completion - earlier) for part in ending.parts]
         frames = [
             self.encoder.show(event, usage._replace(completion=earlier + (event.tokens or 0))) for event in events
         ]
         return b"".join([*frames, self.encoder.end(ending.finishes, usage)])
 
     def _keep_sound_part(self, dropped: Sequence[Event], trip: Trip | None) -> None:
-        parts = _sound_parts(parts_of(delta for event in dropped for delta in event.deltas), trip, self.request.echoes)
+        transcript, echoes = self.transcript, self.request.echoes
+        if transcript.redo.most_tokens and transcript.text:  # The attempt wrote another text than the client's.
+            return
+        parts = parts_of(delta for event in dropped for delta in event.deltas if delta.channel is not ARGUMENTS)
+        if trip:
+            echoed = len(echoes[trip.choice]) if trip.choice < len(echoes) else 0
+            shown = len(transcript.text if trip.channel is CONTENT else transcript.reasoning)
+            parts = _before(trip, parts, trip.sound_chars + echoed - shown)
         if (length := len(text_of(parts, CONTENT).strip())) > self._salvage[0]:
             self._salvage = length, self._cut(dropped, parts)
 
@@ -78,15 +89,11 @@ class Answer:
         return Ending(events, parts, finishes, Usage(transcript.prompt_tokens, tokens), revised=True)
 
 
-def _sound_parts(parts: Sequence[Delta], trip: Trip | None, echoes: Sequence[str]) -> list[Delta]:
-    """Without the calls, and without whatever was written from the trip's onset on."""
-    sound = []
-    room = trip.onset + (len(echoes[trip.choice]) if trip.choice < len(echoes) else 0) if trip else 0
+def _before(trip: Trip, parts: Sequence[Delta], room: int) -> list[Delta]:
+    """The parts, as far as the first so many characters in the trip's channel."""
+    sound: list[Delta] = []
     for part in parts:
-        if trip and (part.choice, part.channel) == (trip.choice, trip.channel) and (room := room - len(part.text)) <= 0:
-            # The onset is that of the second copy, and a flood's first copy is garbage too.
-            text = part.text[: room or None].removesuffix(trip.excerpt if trip.kind is Kind.FLOOD else "")
-            sound.append(replace(part, text=text))
-            break
+        if (part.choice, part.channel) == (trip.choice, trip.channel) and (room := room - len(part.text)) <= 0:
+            return [*sound, replace(part, text=part.text[: room or None])]
         sound.append(part)
-    return [part for part in sound if part.channel is not ARGUMENTS]
+    return sound

@@ -1,11 +1,13 @@
 """An engine's output, in no API's terms."""
 
+import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gateway.guard import Channel
 from gateway.json import Body, Json
+from gateway.mend import Mend
 
 # Looking a member up on its enum is slow, and these are needed for every token.
 CONTENT, REASONING, ARGUMENTS = Channel.CONTENT, Channel.REASONING, Channel.TOOL_ARGUMENTS
@@ -67,6 +69,24 @@ class Event:
     """What the engine reported, in place of output."""
     raw: Body | None = None
     """The engine's own bytes, on a route that generates no text."""
+    chunks: int = 1
+    """How many of the engine's frames it stands for."""
+
+    def absorb(self, later: "Event", longest: int, blanks: bool = False) -> bool:
+        """Take in the next event's text, if that loses nothing and this one's is shorter than `longest`.
+
+        A blank is taken only with `blanks`: the next attempt writes a last blank again, so its count must be known.
+        """
+        if not (self.plain and later.plain):
+            return False
+        own, more = self.deltas[0], later.deltas[0]
+        if own.channel is not more.channel or own.choice != more.choice or own.number != more.number:
+            return False
+        if len(own.text) >= longest or not (blanks or more.text.strip()):
+            return False
+        self.deltas = (Delta(own.choice, own.channel, own.text + more.text, own.number),)
+        self.tokens, self.chunks = later.tokens, self.chunks + later.chunks
+        return True
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +103,11 @@ class Ending:
     """The one event is the engine's own unstreamed answer."""
     revised: bool = False
     """The parts or the finishes are no longer what the events say."""
+    mends: Sequence[Mend] = ()
+
+
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(12)}"
 
 
 def parts_of(deltas: Iterable[Delta]) -> list[Delta]:

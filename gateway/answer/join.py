@@ -1,9 +1,11 @@
 """Where one attempt's text ends and the next one's begins."""
 
 import re
-from collections.abc import Iterable
+from dataclasses import replace
+from typing import Self
 
-from gateway.answer.events import CONTENT, Delta
+from gateway.answer.events import CONTENT, REASONING, Event
+from gateway.answer.resume import CloseThought, Continue, Start
 from gateway.failure import Cause, Refusal
 from gateway.json import Json
 from gateway.request import Request
@@ -14,7 +16,35 @@ _UNJOINABLE = frozenset(
     | {"truncate_prompt_tokens", "kv_transfer_params"}
 )
 _LAST_WORD = re.compile(r"(?<=\s)\w{1,24}\Z")
-_REST_OF_WORD = re.compile(r"\w{1,24}(?=\W)")
+
+
+class Join:
+    """Makes the events of an attempt that was given a prefill follow on from what the client has."""
+
+    def __init__(self, overlap: str) -> None:
+        self.lost_a_finish = False
+        """An event that it rewrote held a finish, which the encoder must now write itself."""
+        self._overlap = overlap
+
+    @classmethod
+    def to(cls, start: Start) -> Self | None:
+        if isinstance(start, Continue):
+            return cls(start.overlap)
+        return cls("") if isinstance(start, CloseThought) and not start.without_thinking else None
+
+    def fit(self, event: Event) -> None:
+        deltas = []
+        for delta in event.deltas:
+            if delta.channel is REASONING and delta.text.strip():
+                raise Refusal(Cause.BAD_JOIN, "began to reason again when asked to carry on the answer")
+            if delta.channel is CONTENT and self._overlap and delta.text:
+                self._overlap, text = swallow(self._overlap, delta.text)
+                deltas += [replace(delta, text=text)] if text else []
+            elif delta.channel is not REASONING:
+                deltas.append(delta)
+        if deltas != list(event.deltas):
+            event.data, event.deltas, event.plain = None, deltas, False
+            self.lost_a_finish = self.lost_a_finish or bool(event.finishes)
 
 
 def request_obstacle(request: Request, has_reasoning: bool) -> str | None:
@@ -39,19 +69,12 @@ def extended(chat: Json, prefill: Json) -> Json | None:
             match own, prefill.get("reasoning"):
                 case str(text) | [{"type": "text", "text": str(text)}], None | False:
                     return chat | flags | {"messages": [*earlier, last | {"content": text + prefill["content"]}]}
-        case {"messages": [*_, {"role": role}]}:
-            if role != "assistant" and chat.get("add_generation_prompt") is not False:
+        case {"messages": [_, *_]}:
+            if chat.get("add_generation_prompt") is not False:
                 return chat | flags | {"messages": [*chat["messages"], prefill]}
         case {"prompt": str(text) | [str(text)]}:
             return chat | {"prompt": text + prefill["content"]}
     return None
-
-
-def rest_of_word(shown: str, held: Iterable[Delta]) -> str:
-    """What would end the word that the client has half of. Other sampling could not be trusted to."""
-    following = "".join([delta.text for delta in held if delta.channel is CONTENT])
-    found = _REST_OF_WORD.match(following) if shown[-1:].isalnum() else None
-    return found[0] if found else ""
 
 
 def split_at_boundary(text: str, may_end_mid_token: bool) -> tuple[str, str]:

@@ -27,8 +27,8 @@ class PastAttempt(NamedTuple):
 
     @property
     def was_mended(self) -> bool:
-        """It was refused for something that the next attempt will have mended."""
-        return self.failure is not None and self.failure.cause is Cause.MENDED
+        """The next attempt is this one in another form, such as with a refusal mended or a thought closed."""
+        return self.failure is not None and self.failure.has(Trait.RESHAPED)
 
     @property
     def was_refused(self) -> bool:

@@ -168,6 +168,7 @@ class Guard(Section):
     mode: GuardMode = "enforce"
     on_failure: Literal["error", "truncate"] = "error"
     hold: Literal["suspect", "all"] = "suspect"
+    trail_chars: CountOrZero = 128
     max_held_chars: CountOrZero = 40_000
     max_repeated_calls: Annotated[Count | None, _optional] = None
     hold_tool_calls: bool = True
@@ -176,6 +177,7 @@ class Guard(Section):
 
 class Retry(Section):
     max_attempts: Count = 3
+    close_thoughts: bool = True
     sampling_after_loop: Annotated[dict[str, JsonValue], _fields_except(_SHAPE_FIELDS | {"max_tokens"})] = Field(
         default_factory=dict
     )

@@ -121,6 +121,8 @@ class Engine:
     """Whether a request for one of the models that it lists may load that model, and evict another."""
     abort_path: str | None = None
     """Where to say that a request should stop, if closing its connection is not enough."""
+    takes_strict = False
+    """Whether it takes `strict` in a tool. Its version and parser decide whether that binds the model."""
     takes_salt = False
     """Whether `cache_salt` divides its prefix cache."""
     flush: Sequence[Order] = ()
@@ -214,6 +216,7 @@ class KnownEngine(Engine):
     metrics_path = "/metrics"
     loads_on_demand = False
     completes_raw_text = True
+    takes_strict = True
     takes_salt = True
     completion_limit = 16
     markers: Markers | None = None

@@ -17,12 +17,13 @@ of each delta. It changes no other verdict on text.
 
 from gateway.guard.conversation import repeated_calls
 from gateway.guard.debris import without_control_tail
-from gateway.guard.guard import ChoiceGuard
+from gateway.guard.guard import MAX_HIDDEN_TOKENS, ChoiceGuard
 from gateway.guard.prompt import Prompt, Turn
 from gateway.guard.salad import may_end_in_salad
 from gateway.guard.verdict import Channel, Kind, Trip
 
 __all__ = [
+    "MAX_HIDDEN_TOKENS",
     "Channel",
     "ChoiceGuard",
     "Kind",

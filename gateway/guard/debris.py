@@ -75,7 +75,8 @@ def bangs(window: Window, fresh: str) -> Finding:
     limit: float = _BANGS_AFTER_WORDS if any(map(str.isalpha, before[-_BANGS:].rpartition("\n")[2])) else _BANGS
     limit += max(window.prompt.copies_asked("!") * MISCOUNT, window.prompt.copies_supplied("!") if run >= limit else 0)
     onset = window.end + len(fresh) - run + 1
-    return Finding(Kind.FLOOD, onset, run / limit, "!", f"a 1-character unit repeated {run} times", may_be_meant=False)
+    reason = f"a 1-character unit repeated {run} times"
+    return Finding(Kind.FLOOD, onset, run / limit, "!", reason, may_be_meant=False, repeats=True)
 
 
 def _undecoded(window: Window, text: str) -> Finding | None:

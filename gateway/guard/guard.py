@@ -65,6 +65,11 @@ class ChoiceGuard:
         self._track.fresh += text
         return self._judge(text, may_be_debris=True)
 
+    def copies(self, chars: int) -> bool:
+        """Whether the last so many characters of the latest delta's channel have stood in it before."""
+        text = self._track.window.text + self._track.fresh
+        return text.find(text[-chars:], 0, -1) >= 0
+
     def open_call(self, name: str, call: int) -> bool:
         """A tool call begins. Says whether the output must wait."""
         if self.trip is None:
@@ -163,4 +168,5 @@ class ChoiceGuard:
             tolerated=start + found.tolerated,
             structured=found.structured or channel is Channel.TOOL_ARGUMENTS,
             confirmed=confirmed,
+            repeats=found.repeats,
         )

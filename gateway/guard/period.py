@@ -75,6 +75,7 @@ class Period:
             hold=repeated > self._excused,
             structured=self._structured,
             may_be_meant=not unescaped(self._unit * 3)[1:-1].isspace(),
+            repeats=True,
         )
 
 

@@ -126,7 +126,7 @@ class Track:
     def _patience(self, finding: Finding) -> float:
         prompt = self.window.prompt
         longest = min(LONG_PATIENCE, self._max_held_chars)
-        if finding.structured or self.window.end - self._held_from < min(PROSE_PATIENCE, longest):
+        if finding.structured or _is_table(finding) or self.window.end - self._held_from < min(PROSE_PATIENCE, longest):
             return longest
         counted = prompt.largest_count * len(finding.unit) * MISCOUNT
         return longest if prompt.names(finding.unit) else min(counted, longest)
@@ -145,6 +145,12 @@ class Track:
             return None
         reason = f"{len(half)} characters drawn from only {len(set(half))}"
         return Finding(Kind.FLOOD, self.window.end - len(half), 1, half, reason)
+
+
+def _is_table(finding: Finding) -> bool:
+    """Lines that each have a number of their own may be read off a page that the guard cannot see."""
+    rows = finding.unit.split("\n")[1:-1]
+    return finding.kind is Kind.DRIFT and bool(rows) and all(any(map(str.isdigit, row)) for row in rows)
 
 
 def _family(finding: Finding) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 EXCERPT_CHARS = 200
-TOLERATED_CHARS = 1000
+TOLERATED_DRIFT_CHARS = 1000
 
 
 class Channel(StrEnum):
@@ -39,6 +39,13 @@ class Trip:
     """It is in tool arguments or structured text, where a repetition penalty would alter data."""
     confirmed: bool = False
     """It outlasted patience, or reached the token limit while being waited for."""
+    repeats: bool = False
+    """The excerpt repeats exactly."""
+
+    @property
+    def sound_chars(self) -> int:
+        """The onset is that of the second copy, and a flood's first copy is garbage too."""
+        return max(self.onset - (len(self.excerpt) if self.kind is Kind.FLOOD and self.repeats else 0), 0)
 
 
 @dataclass(slots=True)
@@ -56,9 +63,12 @@ class Finding:
     structured: bool = False
     may_be_meant: bool = True
     """False for output that nothing is patient with."""
+    repeats: bool = False
+    """`unit` is what repeats, and `onset` is where its second copy begins."""
 
     @property
     def tolerated(self) -> int:
-        if self.kind is Kind.SALAD:
-            return self.onset
-        return self.onset + max(TOLERATED_CHARS, 2 * len(self.unit) if self.kind is Kind.LOOP else 0)
+        """No whole copy of a repeated unit may have been shown. The start of drift can only be guessed."""
+        if self.kind is Kind.DRIFT:
+            return self.onset + TOLERATED_DRIFT_CHARS
+        return self.onset + (len(self.unit) - 1 if self.repeats else 0)

@@ -49,7 +49,7 @@ async def ask(
     attempt = Attempt(Answer(Encoder(request)), target, target.card.name, Approach(canary=True), record=True)
     transfer = Transfer(client, attempt, _discard, _reserve)
     await transfer.run()
-    deltas = attempt.recorded or ()
+    deltas = attempt.judge.recorded or ()
     text, reasoning = text_of(deltas, CONTENT), text_of(deltas, REASONING)
     calls = [delta.opens.name for delta in deltas if delta.opens]
     return CanaryOutput(transfer.report(place), transfer.started, text, reasoning, calls)

@@ -1,19 +1,19 @@
 """Whether to try again and how, and what to tell the client if not. No I/O.
 
 A trip gets a second opinion. The first stops its attempt early; the next attempt is patient, in case the repetition
-was meant; and if a loop outlasts that, a last attempt samples differently.
+was meant; and if a loop outlasts that, a last attempt samples differently, or closes the thought that looped.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gateway.answer.transcript import Afresh, Continue, Impossible
+from gateway.answer.resume import Continue, Impossible, Start
 from gateway.balance import PastAttempt
 from gateway.config.schema import Retry
 from gateway.failure import Cause, Failure, Trait
 from gateway.fleet import Replica
-from gateway.guard import Kind
+from gateway.guard import Channel, Kind
 from gateway.request import Headers
 from gateway.upstream import Approach
 
@@ -32,7 +32,7 @@ class Progress(NamedTuple):
 
     tried: Sequence[PastAttempt]
     retry: Retry
-    resume: Afresh | Continue | Impossible | None = None
+    resume: Start | Impossible | None = None
     candidates: Sequence[Replica] = ()
     """The replicas that could take the next attempt."""
     exhausted: bool = False
@@ -43,11 +43,12 @@ class Progress(NamedTuple):
 
 def approach_for(replica: Replica, tried: Sequence[PastAttempt], retry: Retry, headers: Headers) -> Approach:
     room = retry.max_attempts - _spent(tried)
-    salads = _ending_in(tried, Cause.SALAD)
+    salads, loops = _ending_in(tried, Cause.SALAD), _ending_in(tried, *_REPEATS)
     return Approach(
         patient=room < STEPS_OF_A_SECOND_OPINION or bool(_ending_in(tried, *_TRIPS)),
         patient_with_salad=bool(salads) and all(each.replica is not replica for each in salads),
         resamples=bool(_endless(tried)) and not _would_alter_data(tried, retry),
+        closes_thought=bool(loops) and _closable(loops[-1], retry) and (bool(_endless(tried)) or room <= 1),
         hold_everything=bool(_ending_in(tried, Cause.DOUBT)),
         headers=headers,
     )
@@ -94,7 +95,7 @@ def pause(progress: Progress) -> float:
 
 def is_rescue(tried: Sequence[PastAttempt]) -> bool:
     """Whether an attempt follows a failure. A refusal that was mended is none."""
-    return len(_ending_in(tried, Cause.MENDED)) < len(tried)
+    return not all(each.was_mended for each in tried)
 
 
 def _spent(tried: Sequence[PastAttempt]) -> int:
@@ -113,8 +114,12 @@ def _endless(tried: Sequence[PastAttempt]) -> list[PastAttempt]:
 
 def _would_alter_data(tried: Sequence[PastAttempt], retry: Retry) -> bool:
     return not retry.sampling_after_loop and any(
-        each.step.trip and each.step.trip.structured for each in _endless(tried)
+        each.step.trip and each.step.trip.structured and not _closable(each, retry) for each in _endless(tried)
     )
+
+
+def _closable(loop: PastAttempt, retry: Retry) -> bool:
+    return retry.close_thoughts and loop.step.trip is not None and loop.step.trip.channel is Channel.REASONING
 
 
 def _same_loop_twice(tried: Sequence[PastAttempt]) -> bool:

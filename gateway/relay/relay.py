@@ -12,7 +12,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
 from gateway.answer import Answer
 from gateway.answer.events import Ending
-from gateway.answer.transcript import Continue, Impossible
+from gateway.answer.resume import Continue, Impossible
 from gateway.balance import Balancer, Lease, PastAttempt, Routing
 from gateway.failure import Cause, Refusal
 from gateway.fleet import Replica
@@ -107,7 +107,11 @@ class _Attempts:
     async def _step(self) -> Progress:
         """Make one attempt."""
         routing, balancer, transcript = self._routing, self._relay.balancer, self._answer.transcript
-        lease = await balancer.lease(routing)
+        asked = time.monotonic()
+        try:
+            lease = await balancer.lease(routing)
+        finally:
+            self._trace.queue_seconds += time.monotonic() - asked
         try:
             await self._attempt(lease)
         finally:
@@ -118,6 +122,8 @@ class _Attempts:
         resume = transcript.resume()
         if isinstance(resume, Continue):
             routing.accepts = partial(_can_continue, self._request)
+        elif not self._request.prefilled:
+            routing.accepts = None
         if transcript.shown:
             routing.models = [lease.model]
         progress = Progress(routing.counted or routing.tried, retry, resume, exhausted=transcript.exhausted)
@@ -169,12 +175,18 @@ class _Attempts:
             return
         if attempt.failure is None:
             try:
-                self._last_bytes = self._answer.end(attempt.ending)
+                self._last_bytes = self._end(attempt.ending)
             except Refusal as refusal:
                 attempt.failure = refusal.failure
         # Of two doubtful answers, one with something in it is better.
         elif self._doubtful is None or attempt.ending.parts or not self._doubtful.ending.parts:
             self._doubtful = _Doubtful(attempt.ending, self._request.name_for(lease.model), lease.replica.backend.name)
+
+    def _end(self, ending: Ending) -> Body:
+        last_bytes = self._answer.end(ending)
+        self._trace.mended(*ending.mends)
+        self._trace.cached_tokens, self._trace.finish_reason = ending.usage.cached, ending.finishes[0].reason
+        return last_bytes
 
     def _last_resort(self, why_stopped: str) -> Body:
         """No attempt gave a sound answer."""
@@ -184,11 +196,11 @@ class _Attempts:
                 ending, answer.encoder.model, trace.backend = self._doubtful
                 trace.doubtful = True
                 usage = ending.usage._replace(prompt=ending.usage.prompt or transcript.prompt_tokens)
-                return answer.end(replace(ending, usage=usage))
+                return self._end(replace(ending, usage=usage))
             # With every token that it allowed, the client has a whole answer, whatever happened next.
             spent = transcript.exhausted and not isinstance(transcript.resume(), Impossible)
             if (spent or self._request.settings.guard.on_failure == "truncate") and (last := answer.truncate()):
-                trace.truncated = True
+                trace.truncated, trace.finish_reason = True, "length"
                 return last
         raise Refusal.of(policy.final_failure(self._routing.tried, why_stopped, transcript.shown))
 
@@ -198,10 +210,11 @@ def _can_continue(request: Request, replica: Replica) -> bool:
 
 
 def _evidence(attempt: Attempt) -> Evidence | None:
-    if attempt.trip is None or attempt.recorded is None:
+    trip, recorded, plan = attempt.trip, attempt.judge.recorded, attempt.plan
+    if trip is None or recorded is None:
         return None
-    plan, turns = attempt.plan, attempt.answer.request.turns
-    return Evidence(plan.path, plan.body, turns, attempt.recorded, attempt.trip, attempt.finished, attempt.shown_before)
+    turns = attempt.answer.request.turns
+    return Evidence(plan.path, plan.body, turns, recorded, trip, attempt.tally.finished, attempt.shown_before)
 
 
 def _progress(state: RetryCallState) -> Progress:

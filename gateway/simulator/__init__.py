@@ -36,11 +36,13 @@ from gateway.simulator.faults import (
 )
 from gateway.simulator.record import Record
 from gateway.simulator.settings import Flavor
+from gateway.simulator.slips import SLIP_KINDS, EndlessThought, Slip
 from gateway.simulator.switch import restart_command
 from gateway.simulator.template import TEMPLATES, Template
 from gateway.simulator.tokens import Token, calls, count_tokens, says, thinks
 
 __all__ = [
+    "SLIP_KINDS",
     "TEMPLATES",
     "BrokenFrame",
     "Damage",
@@ -48,6 +50,7 @@ __all__ = [
     "Drop",
     "EmptyDeltas",
     "EndlessLine",
+    "EndlessThought",
     "ErrorEvent",
     "Fault",
     "Finish",
@@ -64,6 +67,7 @@ __all__ = [
     "Salad",
     "SilentEnd",
     "SimulatedEngine",
+    "Slip",
     "Stall",
     "StubbornLoop",
     "Template",

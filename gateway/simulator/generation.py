@@ -13,6 +13,7 @@ from gateway.simulator.choice import Choice
 from gateway.simulator.refusals import Refusal
 from gateway.simulator.reply import Reply, json_response
 from gateway.simulator.scheduler import Scheduler
+from gateway.simulator.slips import EndlessThought, Slip
 
 _CUT_JSON = b'{"id":"broken","choices":[{"index":0,"text":"'
 _FILLER = b"x" * 16_384
@@ -139,6 +140,8 @@ class Generation:
             return None
         await self._flush()
         self._fault = None
+        if isinstance(fault, EndlessThought) and choice.channel != "reasoning":
+            return None
         self.record.fault = fault
         match fault:
             case faults.Degeneration():
@@ -146,6 +149,9 @@ class Generation:
                 choice.dictated_finish = fault.finish if isinstance(fault, faults.Replace) else None
             case faults.Damage():
                 choice.follow(iter(fault.spoil(choice.remaining())))
+            case Slip():
+                choice.follow(iter(fault.spoil(choice.remaining(), self._api.streamed)))
+                choice.dictated_finish = fault.finish
             case faults.Finish():
                 await self._finish(choice, fault.reason)
             case faults.Pause():

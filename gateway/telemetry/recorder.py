@@ -64,7 +64,7 @@ _BAD_NEWS = (
     Change.CURE_FAILED,
 )
 # These say nothing against a replica. Listing them would let any client push real evidence off the list.
-_UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED, Cause.OVERFLOW, Cause.MENDED)
+_UNREMARKABLE = (Cause.CANCELLED, Cause.REJECTED, Cause.OVERFLOW, Cause.MENDED, Cause.LONG_THOUGHT)
 
 
 class Telemetry:

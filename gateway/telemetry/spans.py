@@ -74,7 +74,7 @@ class Spans:
             "gateway.trip": step.trip.kind.value if step.trip else None,
             "gateway.discarded_tokens": step.discarded_tokens,
         }
-        failed = step.failure and step.failure.cause not in (Cause.CANCELLED, Cause.MENDED)
+        failed = step.failure and step.failure.cause not in (Cause.CANCELLED, Cause.MENDED, Cause.LONG_THOUGHT)
         _end(trace.spans.pop(), attributes, step.outcome if failed else None)
 
     def request_ended(self, trace: Trace, failure: Failure | None) -> None:

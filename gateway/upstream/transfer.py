@@ -5,17 +5,20 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from urllib.parse import quote
 
 import httpx
 import orjson
 
+from gateway.answer.checks import check
 from gateway.background import Deadline, drop_tracebacks
 from gateway.engines import errors
 from gateway.failure import Cause, Failure, Refusal
 from gateway.json import Json, dumps
 from gateway.request import Upload
 from gateway.telemetry import AttemptReport, Place
+from gateway.threads import in_thread
 from gateway.upstream.attempt import Attempt
 from gateway.upstream.client import MAX_ERROR_BYTES, NETWORK_ERRORS, Client, connection_failure, read_whole, reader_of
 
@@ -66,7 +69,10 @@ class Transfer:
         reader = asyncio.create_task(self._read(deadline))
         try:
             self._explain(await self._over)
-            if unsent := attempt.close():  # at once, or a keep-alive could overtake it
+            verdict = None
+            if draft := attempt.draft():
+                verdict = await in_thread(partial(check, draft)) if draft.needs_schemas else check(draft)
+            if unsent := attempt.close(verdict):  # at once, or a keep-alive could overtake it
                 await self._emit(unsent)
         except BaseException:
             attempt.failure = _CANCELLED
@@ -79,7 +85,7 @@ class Transfer:
 
     def report(self, place: Place, method: str | None = None) -> AttemptReport:
         attempt, transcript = self._attempt, self._attempt.answer.transcript
-        tokens, kept = attempt.tokens, max(transcript.tokens - transcript.earlier_tokens, 0)
+        tokens, kept = attempt.tally.tokens, max(transcript.tokens - transcript.earlier_tokens, 0)
         return AttemptReport(
             place,
             method,
@@ -88,16 +94,16 @@ class Transfer:
             self._ended - self.started,
             self._first_output and self._first_output - self.started,
             self._token_seconds(tokens),
-            attempt.prompt_tokens,
+            attempt.tally.prompt_tokens,
             tokens,
             max(tokens - kept, 0) if attempt.failure else 0,
-            attempt.spared,
+            attempt.judge.spared,
         )
 
     def _token_seconds(self, tokens: int) -> float | None:
         """The engine's pace, unless there were too few tokens to tell or a slow client set it."""
         span = self._last_output - (self._first_output or math.inf)
-        if self._attempt.outputs < 2 or span <= 0 or self._writing_seconds > max(span / 2, 0.1):
+        if self._attempt.tally.outputs < 2 or span <= 0 or self._writing_seconds > max(span / 2, 0.1):
             return None
         return span / max(tokens / self._request.choices - 1, 1)
 
@@ -105,7 +111,7 @@ class Transfer:
         request, target = self._request, self._attempt.target
         if self._attempt.plan.streamed or not request.route.guarded:
             return request.settings.timeouts.first_token
-        tokens = min(filter(None, (request.token_limit, target.card.context)), default=ASSUMED_TOKEN_LIMIT)
+        tokens = min(filter(None, (self._attempt.plan.token_limit, target.card.context)), default=ASSUMED_TOKEN_LIMIT)
         return request.settings.timeouts.first_token + max(tokens, 0) * (target.token_seconds or ASSUMED_TOKEN_SECONDS)
 
     def _time_out(self) -> None:
@@ -172,14 +178,14 @@ class Transfer:
                     return
             later = clock()
             self._writing_seconds += later - now
-            if attempt.outputs != outputs:
-                outputs, left = attempt.outputs, silence
+            if attempt.tally.outputs != outputs:
+                outputs, left = attempt.tally.outputs, silence
                 self._first_output = self._first_output or now
                 self._last_output = server.last_output = now
             deadline.at = later + left
             if attempt.failure:
                 return
-            if attempt.finished or attempt.done:
+            if attempt.tally.finished or attempt.done:
                 self._engine_is_done = True
                 deadline.expire_in(min(left, LINGER_SECONDS if attempt.done else min(USAGE_SECONDS, timeouts.stall)))
             if (in_turn := in_turn + len(chunk)) > TURN_BYTES:
@@ -193,14 +199,14 @@ class Transfer:
             attempt.fail(error.failure)
         elif error and not isinstance(error, (_Silence, *NETWORK_ERRORS)):
             raise error
-        elif error and not (attempt.finished or attempt.done):
+        elif error and not (attempt.tally.finished or attempt.done):
             attempt.fail(self._cut_off(error))
 
     def _cut_off(self, error: Exception) -> Failure:
         attempt = self._attempt
         if isinstance(error, _Silence):
-            return Failure(Cause.STALL, "stalled mid-answer" if attempt.outputs else "sent no output in time")
-        if attempt.outputs:
+            return Failure(Cause.STALL, "stalled mid-answer" if attempt.tally.outputs else "sent no output in time")
+        if attempt.tally.outputs:
             return Failure(Cause.LOST, "dropped the connection mid-answer")
         failure = connection_failure(error)
         if failure.cause is not Cause.LOST and self._response is None:
@@ -237,7 +243,7 @@ class Transfer:
 
         with suppress(TimeoutError):
             async with asyncio.timeout(ABORT_SECONDS):
-                await asyncio.gather(*map(abort, {body["rid"], *self._attempt.ids}))
+                await asyncio.gather(*map(abort, {body["rid"], *self._attempt.tally.ids}))
 
 
 def _packed(body: Json, upload: Upload | None) -> tuple[bytes, bytes]:

@@ -4,6 +4,7 @@ import json
 
 from gateway import Config
 from gateway.answer import Answer
+from gateway.answer.checks import check
 from gateway.engines import Card
 from gateway.request import Caller
 from gateway.upstream import Approach, Attempt, Server, Target
@@ -45,9 +46,14 @@ def feed(attempt, *events):
     return b"".join(attempt.feed(stream))
 
 
+def close(attempt):
+    draft = attempt.draft()
+    return attempt.close(draft and check(draft))
+
+
 def finish(attempt, *events):
     """All the bytes that the client gets from here on, if the attempt ends soundly."""
-    sent = feed(attempt, *events) + attempt.close()
+    sent = feed(attempt, *events) + close(attempt)
     assert attempt.failure is None
     return sent + attempt.answer.end(attempt.ending)
 

@@ -78,6 +78,9 @@ def said(got):
                     texts[choice["index"], key] = texts.get((choice["index"], key), "") + (holder.pop(key) or "")
                 for call in holder.get("tool_calls") or ():
                     call.pop("type", None)
+                    place = choice["index"], call["index"] if "index" in call else call["id"]
+                    texts[place] = texts.get(place, "") + (call["function"].pop("arguments", None) or "")
+                holder["tool_calls"] = [call for call in holder.get("tool_calls") or () if call["function"].get("name")]
         rest += [
             each for each in essence(event.get("choices", [])) if any(each[key] for key in each.keys() - {"index"})
         ]

@@ -53,7 +53,8 @@ async def test_a_stream_has_usage_only_as_the_client_asked(renamed, api):
     final = {"include_usage": True}
     assert counted(await renamed.ask(api, stream=True)) == 0
     assert counted(await renamed.ask(api, stream=True, stream_options=final)) == 1
-    assert counted(await renamed.ask(api, stream=True, stream_options=final | {"continuous_usage_stats": True})) > 50
+    running = await renamed.ask(api, stream=True, stream_options=final | {"continuous_usage_stats": True})
+    assert counted(running) >= len(running.events) - 2 > 5
     assert await renamed.metric("completion_tokens_total", model="sim") == 3 * RIGHT.tokens
 
 

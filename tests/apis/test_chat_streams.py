@@ -46,7 +46,7 @@ def test_only_a_real_limit_makes_a_cut_answer_whole(limit, whole):
 
 
 async def test_a_word_that_vllm_may_have_cut_is_taken_back_however_many_attempts_follow(start):
-    rig = await start("vllm", "sglang", "sglang")
+    rig = await start("vllm", "sglang", "sglang", guard={"trail_chars": 0})
     rig.a.fail(streamed(chunk("The"), chunk(" capital"), chunk(" is"), chunk(" Pa"), done=False))
     rig.b.fail(HttpError(500))
     rig.c.fail(streamed(chunk(" Paris"), chunk("."), chunk(finish="stop")))

@@ -6,7 +6,7 @@ from gateway.apis import RESPONSES
 from gateway.failure import Cause, Failure
 from gateway.simulator import Finish, Flood, SilentEnd, SimulatedEngine, right_answer
 from tests import schemas
-from tests.answer.kit import answer_to, attempt_at, call_chunk, chunk, feed, finish, frames, read
+from tests.answer.kit import answer_to, attempt_at, call_chunk, chunk, close, feed, finish, frames, read
 from tests.harness import QUESTION, clients_requests, request_body
 from tests.sdks import STREAMED_OR_NOT
 from tests.server.kit import captured, events_in, served, strike, struck
@@ -50,7 +50,7 @@ def test_a_failure_is_a_failed_response_and_then_an_error(answer):
 
 def test_truncate_never_completes_half_a_tool_call(answer):
     feed(attempt := attempt_at(answer), call_chunk('{"q"', name="search"))
-    attempt.close()
+    close(attempt)
     (ending,) = events_in(answer.truncate())
     assert (ending["type"], ending["response"]["output"]) == ("response.incomplete", [])
 

@@ -4,9 +4,11 @@ import asyncio
 import random
 
 from gateway.simulator import (
+    SLIP_KINDS,
     BrokenFrame,
     Drop,
     EmptyDeltas,
+    EndlessThought,
     ErrorEvent,
     Finish,
     Flood,
@@ -16,10 +18,11 @@ from gateway.simulator import (
     RightAnswer,
     SilentEnd,
     SimulatedEngine,
+    Slip,
     Stall,
     count_tokens,
 )
-from tests.harness import QUESTION, fail_in_turn, until
+from tests.harness import QUESTION, fail_in_turn, tool, until
 from tests.sdks import EACH_API, STREAMED_OR_NOT, Answer, ask, shows_a_call
 
 TURN = RightAnswer(
@@ -31,7 +34,10 @@ TURN = RightAnswer(
 CALLS = [("search", {"query": "moon"}), ("open_page", {"page": 2})]
 RIGHT = Answer(TURN.reasoning, TURN.text, CALLS, "tool_calls", (count_tokens(QUESTION), TURN.tokens))
 KINDS = (Flood, Loop, EmptyDeltas, HiddenTokens, Drop, ErrorEvent, SilentEnd, BrokenFrame, Finish)
-MOST_REPETITION_SHOWN = 1000
+SCHEMAS = {
+    "search": {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]},
+    "open_page": {"type": "object", "properties": {"page": {"type": "integer"}}, "required": ["page"]},
+}
 
 
 def engines():
@@ -39,10 +45,9 @@ def engines():
 
 
 def assert_rescued(got, fault):
-    """Only what a stream had already shown may be added: the first attempt's reasoning, and a little of a loop."""
-    loop = (fault.sentence * MOST_REPETITION_SHOWN)[:MOST_REPETITION_SHOWN] if isinstance(fault, Loop) else ""
-    thought = len(TURN.reasoning_tokens)
-    said = "".join(TURN.text_tokens[: max(fault.at - thought, 0)])
+    """Only what a stream had already shown may be added: the first attempt's reasoning, and less than one copy."""
+    loop = fault.sentence if isinstance(fault, Loop) else ""
+    said = "".join(TURN.text_tokens[: max(fault.at - len(TURN.reasoning_tokens), 0)])
 
     assert got.reasoning.endswith(TURN.reasoning)
     abandoned = got.reasoning.removesuffix(TURN.reasoning)
@@ -80,6 +85,34 @@ async def test_a_fault_at_any_token_gives_the_whole_turn(start, api, stream):
 
 
 @EACH_API
+@STREAMED_OR_NOT
+async def test_a_slip_at_any_token_gives_the_whole_turn(start, api, stream):
+    rig, tools = await start(*engines()), [tool(api, name, schema) for name, schema in SCHEMAS.items()]
+    before_calls = len(TURN.reasoning_tokens) + len(TURN.text_tokens)
+    # A turn that has one sound call may be meant, so a slip that removes calls must strike before the first.
+    last = {"markup": before_calls, "no_call": before_calls, "finish_without_call": before_calls}
+    last["second_marker"] = len(TURN.reasoning_tokens)
+    for fault in (Slip(at, kind) for kind in SLIP_KINDS for at in range(last.get(kind, TURN.tokens - 2) + 1)):
+        attempts = fail_in_turn(rig, fault)
+        got = await ask(rig, api, stream=stream, tools=tools, limit=600)
+        assert attempts[0].fault == fault
+        assert (got.reasoning, got.text.rstrip(), got.calls) == (TURN.reasoning, TURN.text, CALLS), fault
+        assert got.finish == "tool_calls"
+
+
+@EACH_API
+@STREAMED_OR_NOT
+async def test_a_thought_that_is_endless_from_any_token_gives_the_whole_turn(start, api, stream):
+    rig = await start(*engines())
+    for fault in (EndlessThought(at, each) for each in (None, Loop.sentence) for at in range(3)):
+        attempts = fail_in_turn(rig, fault, fault, fault)
+        got = await ask(rig, api, stream=stream, tools=2, limit=2048)
+        assert attempts[0].fault == fault
+        assert (got.text, got.calls, got.finish) == (TURN.text, CALLS, "tool_calls"), fault
+        assert got.usage[1] <= 2048
+
+
+@EACH_API
 async def test_reasoning_shown_before_a_stall_stays_and_the_next_attempts_follows(start, api):
     # With tools, every silence is allowed `first_token`.
     rig = await start(*engines(), timeouts={"stall": 0.5, "first_token": 0.5})
@@ -87,7 +120,7 @@ async def test_reasoning_shown_before_a_stall_stays_and_the_next_attempts_follow
     got = await ask(rig, api, stream=True, tools=2)
 
     assert attempts[0].fault == Stall(2)
-    assert got.reasoning.startswith("Tides need")
+    assert got.reasoning.startswith("Tides\n\n")
     assert len(got.reasoning) > len(TURN.reasoning)
     assert_rescued(got, Stall(2))
 

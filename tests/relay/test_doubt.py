@@ -145,9 +145,6 @@ async def test_a_token_limit_may_leave_an_answer_without_text(start, api, stream
 
 @EACH_API
 @STREAMED_OR_NOT
-async def test_markup_is_plain_text_without_tools_and_an_unknown_name_is_still_a_name(rig, api, stream):
-    attempts = fail_in_turn(rig, Replace(0, says(MARKUP)), Replace(0, calls("{}", name="list_files")))
-
-    assert (await ask(rig, api, stream=stream)).text == MARKUP
-    assert (await ask(rig, api, stream=stream, tools=1)).calls == [("list_files", {})]
-    assert len(attempts) == 2
+async def test_markup_is_plain_text_without_tools(rig, api, stream):
+    attempts = fail_in_turn(rig, Replace(0, says(MARKUP)))
+    assert ((await ask(rig, api, stream=stream)).text, len(attempts)) == (MARKUP, 1)

@@ -158,7 +158,7 @@ async def test_keep_alives_flow_while_text_is_held(start):
     rig.a.fail(Flood(at=5))
     got = await rig.ask(stream=True)
     assert (got.text, asked(rig)) == (RIGHT.text, [1, 1])
-    assert b": keep-alive" in got.raw[got.raw.index(RIGHT.text_tokens[4].encode()) :]
+    assert b": keep-alive" in got.raw[got.raw.index(RIGHT.text_tokens[0].encode()) :]
 
 
 async def test_empty_deltas_do_not_wind_the_stall_clock(start):

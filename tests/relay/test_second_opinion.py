@@ -38,12 +38,8 @@ def penalised(attempts):
     return [attempt.body.get("repetition_penalty", 1) > 1 for attempt in attempts]
 
 
-def assert_escaped(got, stream):
-    before, after = "".join(RIGHT.text_tokens[:25]), "".join(RIGHT.text_tokens[25:])
-    repeated = got.text[len(before) : -len(after)]
-    assert (got.error, got.text, len(got.finishes)) == (None, before + repeated + after, 1)
-    assert (STUBBORN.sentence * 100).startswith(repeated)
-    assert len(repeated) <= (1000 if stream else 0)
+def assert_escaped(got):
+    assert (got.error, got.text, len(got.finishes)) == (None, RIGHT.text, 1)
 
 
 @ALL_APIS
@@ -52,7 +48,7 @@ def assert_escaped(got, stream):
 async def test_a_loop_that_outlasts_patience_is_escaped_by_a_penalty(start, flavors, api, stream):
     rig = await start(*flavors)
     attempts = fail_in_turn(rig, *[STUBBORN] * 3)
-    assert_escaped(await rig.ask(api, stream=stream, limit=20_000), stream)
+    assert_escaped(await rig.ask(api, stream=stream, limit=20_000))
 
     assert [attempt.fault for attempt in attempts] == [STUBBORN, STUBBORN, None]
     assert penalised(attempts) == [False, False, True]
@@ -88,6 +84,25 @@ async def test_seventy_equal_labels_and_then_another_arrive_whole(start, flavors
 
     assert (got.error, got.text, len(got.finishes)) == (None, labels, 1)
     assert not any(penalised(attempts))
+
+
+@STREAMED_OR_NOT
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Row {}: sensor reading nominal, no action required by the operator.\n",
+        "- Shelf {}: empty, checked by the night shift, nothing to report\n",
+        "| {} | Pump station north | running | no fault reported | 0 |\n",
+        "<tr><td>{}</td><td>none</td><td>none</td><td>not applicable</td></tr>\n",
+    ],
+)
+async def test_a_transcribed_table_of_nearly_equal_lines_arrives_whole(start, stream, row):
+    question, table = "Transcribe this page.", "".join(map(row.format, range(120)))
+    rig = await start(*answering(question, RightAnswer.of(table), ["vllm"]))
+    attempts = fail_in_turn(rig)
+    got = await rig.ask(question=question, stream=stream, limit=20_000)
+    assert (got.error, got.text, any(penalised(attempts))) == (None, table, False)
+    assert "drift" in {incident["kind"] for incident in await rig.incidents()}
 
 
 @ALL_APIS
@@ -128,7 +143,7 @@ async def test_a_mistaken_trip_in_a_call_and_then_a_real_loop_leave_a_third_atte
 async def test_of_two_attempts_the_first_is_patient_and_the_second_has_the_penalty(start, stream):
     rig = await start(retry={"max_attempts": 2})
     attempts = fail_in_turn(rig, STUBBORN, STUBBORN)
-    assert_escaped(await rig.ask(stream=stream, limit=20_000), stream)
+    assert_escaped(await rig.ask(stream=stream, limit=20_000))
 
     assert penalised(attempts) == [False, True]
     assert attempts[0].generated > 1000
@@ -138,7 +153,7 @@ async def test_of_two_attempts_the_first_is_patient_and_the_second_has_the_penal
 async def test_a_short_hold_shortens_patience_and_never_spills_the_loop(start, max_held_chars):
     rig = await start(guard={"max_held_chars": max_held_chars})
     attempts = fail_in_turn(rig, STUBBORN, STUBBORN, STUBBORN)
-    assert_escaped(await rig.ask(stream=True, limit=20_000), stream=True)
+    assert_escaped(await rig.ask(stream=True, limit=20_000))
 
     assert penalised(attempts) == [False, False, True]
 
@@ -195,8 +210,7 @@ async def test_a_flood_in_another_script_is_no_salad_and_is_continued(start):
     got = await rig.ask(stream=True)
 
     assert ([attempt.fault for attempt in attempts], got.error) == ([flood, None], None)
-    assert "潮" in got.text
-    assert got.text.replace("潮", "") == RIGHT.text
+    assert got.text == RIGHT.text
 
 
 @FLEETS

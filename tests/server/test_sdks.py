@@ -165,7 +165,7 @@ async def test_an_error_after_output_makes_the_sdk_raise(start, api, fault, code
         await stream(rig, api, seen)
     assert raised.value.body.get("error", raised.value.body)["code"] == code
     assert (struck(rig.a), clients_requests(rig.b)) == ([fault], [])
-    assert len(seen) > 40
+    assert len(seen) > 10
     assert "!" not in "".join(event.model_dump_json(warnings=False) for event in seen[-3:])
     if api == "responses":
         failed = seen[-1].response

@@ -3,7 +3,7 @@ import json
 from gateway.simulator import Drop, Flood, HttpError, Loop, SimulatedEngine, right_answer
 from gateway.state.local import MAX_ENTRIES
 from gateway.telemetry import Change
-from tests.harness import until
+from tests.harness import clients_requests, until
 
 PRIVATE = "What did Zebulon's biopsy show?"
 
@@ -18,7 +18,7 @@ async def test_a_trip_has_the_facts_for_a_bug_report_and_never_the_prompt(start)
     assert facts.items() <= flood.items()
     sound = len("".join(right_answer(PRIVATE).text_tokens[:20]))
     assert sound <= flood["onset"] <= sound + 1 < flood["detected_at"]
-    assert flood["discarded_tokens"] == flood["tokens"] - 20
+    assert flood["tokens"] - flood["discarded_tokens"] == 60 - clients_requests(rig.b)[0].generated
     assert (rescue["kind"], rescue["backend"], rescue["outcome"]) == ("rescue", "b", "rescued")
     assert rescue["message"] == "carried on the answer after a failed"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.simulator import Flood
-from tests.harness import config_for
+from tests.harness import clients_requests, config_for
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "metrics.md"
 NAMED_BY_THE_OPERATOR = {"backend", "model", "engine", "key", "le"}
@@ -76,7 +76,7 @@ async def test_a_rescue_is_counted_once_in_each_place(rig):
         ("attempts_total", {"backend": "b", "outcome": "ok"}, 1),
         ("guard_trips_total", {"backend": "a", "kind": "flood"}, 1),
         ("rescues_total", {"method": "continue", "outcome": "ok"}, 1),
-        ("completion_tokens_total", {"backend": "b"}, 40),
+        ("completion_tokens_total", {"backend": "b"}, clients_requests(rig.b)[0].generated),
         ("time_to_first_token_seconds_count", {}, 2),
         ("attempt_duration_seconds_count", {}, 2),
         ("backend_state", {"backend": "b", "engine": "sglang", "state": "healthy"}, 1),

@@ -23,8 +23,8 @@ class ChatDecoder(Decoder):
         """For a choice and an index of the engine's, the latest call there, with its number."""
         self._opened: dict[int, int] = {}
         """How many calls each choice has. Text takes that as its number, so what follows a call is another part."""
-        self._seen: set[tuple[int, Channel]] = set()
-        """The first chunk of each choice's channels is kept, since it has their id and the key of reasoning."""
+        self._seen: set[tuple[int, Channel, bool]] = set()
+        """The first text of each choice's channels is kept as it came, with its id and the key of reasoning."""
 
     def event(self, data: Json) -> Event:
         choices = data.get("choices")
@@ -41,11 +41,11 @@ class ChatDecoder(Decoder):
                     plain = False
             if reason := choice.get("finish_reason"):
                 event.finishes = [*event.finishes, Finish(index, text_in(reason), _stop_string(choice))]
-        if plain and len(deltas) == 1 and (deltas[0].choice, deltas[0].channel) in self._seen:
+        if plain and len(deltas) == 1 and (deltas[0].choice, deltas[0].channel, not deltas[0].text) in self._seen:
             event.plain = True
         else:
             event.data = data
-            self._seen.update((delta.choice, delta.channel) for delta in deltas)
+            self._seen.update((delta.choice, delta.channel, not delta.text) for delta in deltas)
         if usage := data.get("usage"):
             tokens, prompt = usage.get("completion_tokens"), usage.get("prompt_tokens")
             if type(tokens) is type(prompt) is int and tokens >= 0 <= prompt:
