@@ -1,16 +1,19 @@
 """A request's story, usage by day, and the history that the page plots."""
 
+import asyncio
 import csv
 import io
+import json
+import logging
 import time
 
 import pytest
 
 from gateway.mend import Mend
-from gateway.simulator import Drop, Flood, SimulatedEngine
+from gateway.simulator import Drop, Flood, HttpError, Pause, SimulatedEngine
 from gateway.store import Story, day_of
 from gateway.telemetry import AttemptReport, Place, Trace
-from tests.harness import PATHS
+from tests.harness import APIS, PATHS, QUESTION, until
 
 AUTH = {"keys": {"ann": "anns-secret-key-1", "bob": "bobs-secret-key-1"}, "admin_key": "open-sesame-1234"}
 ANN, BOB, ADMIN = ({"x-api-key": key} for key in (*AUTH["keys"].values(), AUTH["admin_key"]))
@@ -34,6 +37,24 @@ async def usage_csv(rig, **options):
         return list(csv.DictReader(io.StringIO((await response.read()).decode("utf-8-sig"), newline="")))
 
 
+@pytest.mark.parametrize("api", APIS)
+async def test_a_sound_request_has_a_story_and_its_log_line_has_the_same_figures(start, api, caplog):
+    caplog.set_level(logging.INFO, "gateway")
+    rig = await start("vllm", auth=AUTH)
+    got = await rig.ask(api, stream=True, headers=ANN)
+    story = await rig.get(f"/admin/requests/{got.headers['x-request-id']}", headers=ADMIN)
+    expected = {"key": "ann", "model": "sim", "route": PATHS[api], "outcome": "ok", "finish_reason": "stop"}
+    expected |= {"completion_tokens": 60, "mends": [], "incidents": []}
+    assert {name: story[name] for name in expected} == expected
+    assert [(each["backend"], each["outcome"], each["tokens"]) for each in story["attempts"]] == [("a", "ok", 60)]
+    assert story["prompt_tokens"] > 0
+    assert 0 <= story["queue_seconds"] <= story["first_token_seconds"] <= story["seconds"]
+    assert QUESTION not in str(story)
+    (logged,) = [record.fields for record in caplog.records if record.message == "request"]
+    for name in ("prompt_tokens", "cached_tokens", "finish_reason", "queue_seconds", "first_token_seconds", "seconds"):
+        assert logged[name] == story[name]
+
+
 async def test_a_story_tells_of_each_attempt_and_of_a_refusal(rig):
     rig.a.fail(Flood(at=20))
     await rig.ask(stream=True, headers=named("a/b c?"))
@@ -43,6 +64,20 @@ async def test_a_story_tells_of_each_attempt_and_of_a_refusal(rig):
     await rig.ask(model="a client's words", headers=named("typo"))
     story = await rig.get("/admin/requests/typo")
     assert (story["model"], story["code"], story["attempts"]) == (None, "model_not_found", [])
+
+
+async def test_a_story_tells_of_the_wait_in_the_queue(start):
+    rig = await start("vllm", backends={"a": {"max_concurrency": 1}})
+    rig.a.fail(pause := Pause(at=5), when=lambda body: QUESTION in str(body))
+    first = asyncio.create_task(rig.ask())
+    await until(lambda: rig.a.running)
+    second = asyncio.create_task(rig.ask(headers=named("second")))
+    await until(lambda: rig.service.balancer.dispatcher.queue)
+    await asyncio.sleep(0.05)
+    pause.until.set()
+    await asyncio.gather(first, second)
+    story = await rig.get("/admin/requests/second")
+    assert 0.045 <= story["queue_seconds"] <= story["first_token_seconds"]
 
 
 async def test_an_id_is_matched_whole_or_by_the_short_form_that_the_page_shows(rig):
@@ -160,3 +195,14 @@ async def test_the_history_has_endings_tokens_speeds_and_marks(start, span, step
     assert sum(history["tokens"]["ann"]) == story["prompt_tokens"] + 60
     assert [speed > 0 for speed in history["speeds"]["a"] if speed is not None] == [True]
     assert ("quarantined", "a") in [(event["kind"], event["backend"]) for event in history["events"]]
+
+
+async def test_the_cached_tokens_that_an_engine_reports_are_in_the_story_and_in_usage(start):
+    rig = await start("vllm")
+    usage = {"prompt_tokens": 90, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 64}}
+    chunk = {"choices": [{"index": 0, "delta": {"content": "The moon."}, "finish_reason": "stop"}], "usage": usage}
+    stream = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()
+    rig.a.fail(HttpError(200, body=stream, content_type="text/event-stream"), when=lambda body: QUESTION in str(body))
+    assert (await rig.ask(stream=True, headers=named("warm"))).text == "The moon."
+    (used,) = (await rig.get("/admin/usage"))["usage"]
+    assert used["cached_tokens"] == (await rig.get("/admin/requests/warm"))["cached_tokens"] == 64
