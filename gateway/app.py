@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 
 import httpx
 from fastapi import FastAPI
@@ -20,7 +19,7 @@ from gateway.health import Blame, Supervisor
 from gateway.relay import Relay
 from gateway.server import Reload, Service, build_app, with_endpoints
 from gateway.server.admission import Admission
-from gateway.server.watch import watch
+from gateway.server.watch import Watch
 from gateway.state import state_for
 from gateway.store import Retention, Store
 from gateway.telemetry import Telemetry
@@ -122,7 +121,7 @@ class Gateway:
             await service.state.start()
             tasks.keep_running("the sharing of usage", service.telemetry.usage.keep_sharing)
             await service.supervisor.start()
-            tasks.keep_running("the status report", partial(watch, service))
+            tasks.keep_running("the status report", Watch(service).look)
             service.started = True
             yield
 

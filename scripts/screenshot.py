@@ -91,7 +91,7 @@ async def traffic(http, seconds, models=("qwen",)):
     async with asyncio.TaskGroup() as requests:
         while time.monotonic() < end:
             requests.create_task(ask(http, random.choice(models)))
-            await asyncio.sleep(random.expovariate(3))
+            await asyncio.sleep(random.expovariate(1.5))
 
 
 async def shoot(browser, http, path, scheme, width, search=""):

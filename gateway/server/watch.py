@@ -16,17 +16,38 @@ _EVENTS = {Kind.FAILING: Change.FAILING, Kind.SILENT: Change.SUSPECT, Kind.SUSPE
 """The other kinds of problem begin with a change of state, which is an event already."""
 
 
-async def watch(service: Service) -> None:
-    service.state.report(status.own_view(service), REPORT_LIFE_SECONDS)
-    _, verdict = await status.survey(service)
-    before, now = _by_subject(service.verdict), _by_subject(verdict)
-    service.verdict = verdict
-    for subject in now.keys() - before.keys():
-        await _tell(service, subject, now[subject], _EVENTS[now[subject].kind], now[subject].text)
-    for subject in before.keys() - now.keys():
-        ended = before[subject]
-        await _tell(service, subject, ended, Change.CLEARED, f"it is no longer {ended.kind}")
-    await asyncio.sleep(WATCH_SECONDS)
+class Watch:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._open: dict[str, Problem] = {}
+        """The problems that have been told of, and not yet told to be over."""
+
+    async def look(self) -> None:
+        service = self._service
+        service.state.report(status.own_view(service), REPORT_LIFE_SECONDS)
+        _, service.verdict = await status.survey(service)
+        current = _by_subject(service.verdict)
+        for subject in current.keys() - self._open.keys():
+            problem = self._open[subject] = current[subject]
+            await self._tell(subject, problem, _EVENTS[problem.kind], problem.text)
+        for subject in self._open.keys() - current.keys():
+            if self._serves_again(problem := self._open[subject]):
+                del self._open[subject]
+                await self._tell(subject, problem, Change.CLEARED, f"it is no longer {problem.kind}")
+        await asyncio.sleep(WATCH_SECONDS)
+
+    def _serves_again(self, problem: Problem) -> bool:
+        """A silent or suspect replica that has left the rotation is neither any more, and that is no good news."""
+        backend = self._service.roster.backends.get(problem.backend or "")
+        replicas = backend.replicas if backend else {}
+        return all(replica.in_rotation for name, replica in replicas.items() if problem.served_as in (None, name))
+
+    async def _tell(self, subject: str, problem: Problem, change: Change, words: str) -> None:
+        service = self._service
+        if await service.state.mark(f"verdict:{subject}", change, AGREEING_SECONDS):
+            backend = service.roster.backends.get(problem.backend or "")
+            place = backend.place._replace(served_as=problem.served_as) if backend else None
+            service.telemetry.verdict_changed(change, place, problem.model, words)
 
 
 def _by_subject(verdict: Verdict) -> dict[str, Problem]:
@@ -36,10 +57,3 @@ def _by_subject(verdict: Verdict) -> dict[str, Problem]:
         for problem in verdict.problems
         if problem.kind in _EVENTS
     }
-
-
-async def _tell(service: Service, subject: str, problem: Problem, change: Change, words: str) -> None:
-    if await service.state.mark(f"verdict:{subject}", change, AGREEING_SECONDS):
-        backend = service.roster.backends.get(problem.backend or "")
-        place = backend.place._replace(served_as=problem.served_as) if backend else None
-        service.telemetry.verdict_changed(change, place, problem.model, words)

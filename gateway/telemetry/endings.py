@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gateway.failure import Cause, Failure
+from gateway.failure import Cause, Failure, Trait
 from gateway.json import Json
 from gateway.telemetry.activity import RECENT_SECONDS, STEP_SECONDS
 from gateway.telemetry.trace import UNKNOWN_MODEL, Trace
@@ -58,9 +58,9 @@ def _faults(trace: Trace, failure: Failure | None) -> list[Fault]:
         backend = step.place.backend
         if step.outcome == Cause.CANCELLED.label:
             faults.append(Fault("abandoned", backend, "sent nothing before the client left"))
-        elif step.failure:
+        elif step.failure and not step.failure.has(Trait.RESHAPED):
             faults.append(Fault(step.outcome, backend, step.failure.message))
-        elif step.trip:
+        elif step.trip and not step.failure:
             faults.append(Fault("let_through", backend, f"degenerated ({step.trip.kind}), which was only observed"))
     if faults or failure is None:
         return faults or [Fault("incomplete", None, "The answer was not whole")]

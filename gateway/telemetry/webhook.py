@@ -104,7 +104,8 @@ class Webhook:
     async def _send(self, url: str, incident: Incident) -> None:
         fields = {key: incident[key] for key in ("id", "time", "backend", "engine", "version", "model", "served_as")}
         subject = " on ".join(filter(None, (incident["model"], incident["backend"])))
-        text = f"{subject}: {incident['kind']}: {incident['message']}"
+        names_itself = EVENTS[incident["kind"]] == "verdict"
+        text = incident["message"] if names_itself else f"{subject}: {incident['kind']}: {incident['message']}"
         body = {"event": incident["kind"], **fields, "reason": incident["message"], "text": text}
         retrying = AsyncRetrying(
             retry=retry_if_result(bool),

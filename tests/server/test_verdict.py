@@ -70,14 +70,15 @@ async def test_three_bad_endings_of_any_kind_are_told_everywhere_and_sound_answe
     assert await check(rig, capsys) == (1, f"Needs attention: {problem}.\n")
     (message,) = await until(lambda: messages)
     assert (message["event"], message["model"], message["backend"]) == ("failing", "sim", None)
-    assert message["reason"] == problem
+    assert message["reason"] == message["text"] == problem
     assert await rig.metric("model_failing", model="sim") == 1
 
     rig.a.heal()
     for _ in range(5):
         await rig.ask()
     assert await check(rig, capsys) == (0, "All is well.\n")
-    await until(lambda: any(found["kind"] == "cleared" for found in rig.service.state._journal.values()))
+    await after_watches(rig, 2)
+    assert "cleared" in [incident["kind"] for incident in await rig.incidents(model="sim")]
     assert await rig.metric("model_failing", model="sim") == 0
     assert len(messages) == 1
 
@@ -132,6 +133,31 @@ async def test_an_engine_that_answers_its_probes_and_generates_nothing_is_named(
     await until(lambda: rig.backend("a").silence.since is None)
     assert await check(rig, capsys) == (0, "All is well.\n")
     assert not rig.quarantined("a")
+
+
+async def test_two_silent_engines_are_both_named_and_so_are_the_clients_that_gave_up(start):
+    rig = await start(**SILENT)
+    for engine in rig.engines.values():
+        engine.fail(Stall(), times=None)
+    clients = asyncio.gather(*(rig.ask(stream=True) for _ in range(44)))
+    await until(lambda: rig.backend("a").silence.stuck and rig.backend("b").silence.stuck)
+    problems = (await rig.get("/admin/status"))["problems"]
+    assert [problem[0] for problem in problems if " is silent" in problem] == ["a", "b"]
+    clients.cancel()
+    await until(lambda: rig.quarantined("a") and rig.quarantined("b") and not rig.service.replies)
+    status = await rig.get("/admin/status")
+    assert status["models"][0]["results"]["abandoned"] >= 3
+    assert "Backends a and b sent nothing before the client left" in status["models"][0]["failing"]["why"]
+    await after_watches(rig, 2)
+    kinds = {incident["kind"] for incident in await rig.incidents()}
+    assert "failing" in kinds
+    assert "cleared" not in kinds
+
+
+async def after_watches(rig, number):
+    for _ in range(number):
+        last = rig.service.verdict
+        await until(lambda last=last: rig.service.verdict is not last)
 
 
 async def after_probes(rig, number):

@@ -28,9 +28,9 @@ const SAYINGS = {
 export function actionButtons(backend) {
   const { name, state, cure } = backend;
   return [
+    cure.restartable && actionButton(name, "Restart", `restart ${name}`, () => agreesToRestart(backend)),
     actionButton(name, state === "draining" ? "Resume" : "Drain", `switch ${name}`),
     actionButton(name, "Check", `check ${name}`),
-    cure?.restartable && actionButton(name, "Restart", `restart ${name}`, () => agreesToRestart(backend)),
   ];
 }
 
@@ -49,7 +49,7 @@ export function actionNote(backend) {
 
 function situationOf({ state, probe, silent_since, cure, replicas }) {
   const standings = replicas.map(({ quarantined, suspect }) => [quarantined, suspect]);
-  return JSON.stringify([state, probe.state, Boolean(silent_since), cure?.restarts, standings]);
+  return JSON.stringify([state, probe.state, Boolean(silent_since), cure.restarts, standings]);
 }
 
 function actionButton(backend, label, key, agrees = () => true) {

@@ -97,14 +97,12 @@ function byKey(tokens, steps) {
 /** In a large fleet the slowest get the colours, since they are the ones to look for. */
 function byBackend(speeds) {
   const slowest = (values) => Math.min(...values.filter((value) => value !== null));
-  return Object.entries(speeds)
-    .sort(([, one], [, other]) => slowest(one) - slowest(other))
-    .map(([name, values], rank) => ({
-      name,
-      values,
-      paint: rank < COLOURS ? `hue-${rank}` : "hue-other",
-      unlisted: rank >= COLOURS,
-    }));
+  const ranked = Object.keys(speeds).sort((one, other) => slowest(speeds[one]) - slowest(speeds[other]));
+  const coloured = ranked.slice(0, COLOURS).sort();
+  return [
+    ...coloured.map((name, rank) => ({ name, values: speeds[name], paint: `hue-${rank}` })),
+    ...ranked.slice(COLOURS).map((name) => ({ name, values: speeds[name], paint: "hue-other", unlisted: true })),
+  ];
 }
 
 /** Positions are percentages, so that a plot fits any width and its text keeps its size. */

@@ -58,6 +58,10 @@ function incidentItem(run) {
   const { id, kind, model } = incident;
   const names = [...new Set(run.map(({ backend }) => backend))].sort(); // each gateway tells of the same change
   const backend = names.length > 4 ? `${names.slice(0, 3).join(", ")} and ${names.length - 3} more` : names.join(", ");
+  const subject = [model, backend].filter(Boolean).join(" on ");
+  const message = incident.message.startsWith(`${subject} `)
+    ? incident.message.slice(subject.length)
+    : `: ${incident.message}`;
   const open = view.records.has(id);
   const onclick = () => {
     if (!view.records.delete(id)) view.records.set(id, run);
@@ -72,7 +76,7 @@ function incidentItem(run) {
     h(
       "div",
       { class: "story" },
-      h("div", {}, h("b", {}, [model, backend].filter(Boolean).join(" on ")), `: ${incident.message}`),
+      h("div", {}, h("b", {}, subject), message),
       evidence(incident),
       incident.output && h("pre", { class: "output" }, incident.output),
       quiet(factsOf(incident)),

@@ -22,8 +22,8 @@ export function modelCards({ models, backends }) {
   ];
 }
 
-function modelCard({ name, in_rotation, waiters, fallbacks, results, failing, evidence: proof }, rows) {
-  const tone = !in_rotation ? "bad" : in_rotation < rows.length ? "warn" : "good";
+function modelCard({ name, in_rotation, wakes, waiters, fallbacks, results, failing, evidence: proof }, rows) {
+  const tone = !in_rotation ? (wakes ? "idle" : "bad") : in_rotation < rows.length ? "warn" : "good";
   const head = [
     h("h2", {}, name),
     badge(rows.length ? `${in_rotation} of ${rows.length} in rotation` : "no backend has listed it", tone),
@@ -32,7 +32,7 @@ function modelCard({ name, in_rotation, waiters, fallbacks, results, failing, ev
     fallbacks.length > 0 && quiet(`falls back to ${fallbacks.join(", ")}`),
     clientsGot(results),
     rows.length > UNFOLDED_REPLICAS && trend(rows),
-    waiters?.length > 0 && whoWaits(waiters),
+    waiters.length > 0 && whoWaits(waiters),
   ];
   return card(`model ${name}`, head, rows, name);
 }
@@ -77,16 +77,13 @@ function statesOf({ backend, replica }) {
   const own = [replica?.quarantined && "quarantined", backend.silent_since && "silent", replica?.suspect && "suspect"];
   const states = [...own, backend.state];
   const said = [...new Set([...states, backend.probe.state])].filter((state) => state && state !== "healthy");
-  return said.length ? said : ["healthy"];
+  return said.length ? said : [backend.cure.doing ? "out of rotation" : "healthy"];
 }
 
 /** Rows keep the config's order, so that buttons stay put. A long list folds down to the rows worth a look. */
 function card(key, head, rows, model) {
   const notable = (each) =>
-    statesOf(each)[0] !== "healthy" ||
-    each.backend.cure?.doing ||
-    each.replica?.recent_trips ||
-    view.unfolded.has(`backend ${each.backend.name}`);
+    statesOf(each)[0] !== "healthy" || each.replica?.recent_trips || view.unfolded.has(`backend ${each.backend.name}`);
   const foldable = rows.length > UNFOLDED_REPLICAS && !rows.every(notable);
   const open = view.unfolded.has(key);
   const shown = foldable && !open ? rows.filter(notable) : rows;
@@ -175,7 +172,6 @@ function standing([state, ...others], subject, { probe, state: backendState, sil
 }
 
 function cureNote({ cure }) {
-  if (!cure) return null;
   const { doing, since, gave_up, restarts } = cure;
   const note = (tone, words) => h("div", { class: `cure ${tone}` }, icon(tone), words);
   return [

@@ -8,7 +8,19 @@ const FLOOD_UNIT_CHARS = 8;
 // Any other state or kind of incident is bad.
 const TONES = {
   good: ["healthy", "returned", "awake", "resumed", "readmitted", "rescue", "cleared"],
-  warn: ["starting", "suspect", "busy", "no_route", "doubtful", "repeated_calls", "meant", "restarted", "flushed"],
+  warn: [
+    "starting",
+    "suspect",
+    "busy",
+    "no_route",
+    "doubtful",
+    "repeated_calls",
+    "meant",
+    "restarted",
+    "flushed",
+    "long_thought",
+    "out of rotation",
+  ],
   idle: ["draining", "asleep", "mended", "cancelled"],
 };
 const RING = "M8 1.5a6.5 6.5 0 1 0 0 13a6.5 6.5 0 0 0 0-13z";

@@ -39,7 +39,7 @@ export function totals({ backends, queues }) {
   const replicas = backends.flatMap((backend) => backend.replicas);
   const sound = backends
     .filter(({ state, probe }) => state === "healthy" && probe.state === "healthy")
-    .filter(({ silent_since, cure }) => !silent_since && !cure?.doing)
+    .filter(({ silent_since, cure }) => !silent_since && !cure.doing)
     .filter((backend) => !backend.replicas.some(({ quarantined, suspect }) => quarantined || suspect));
   const trips = sum(replicas.map((replica) => replica.recent_trips));
   const tile = (label, value, tone = "") =>

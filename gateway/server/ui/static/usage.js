@@ -16,7 +16,7 @@ export function usageCard({ usage, store }) {
   const download = link("Download by day, as CSV", () => save("usage?format=csv", "usage.csv"), {
     class: "link aside",
   });
-  const since = store?.path ? `in the last ${count(store.keep_days, "day")}` : "since the gateway started";
+  const since = store.path ? `in the last ${count(store.keep_days, "day")}` : "since the gateway started";
   return [
     h("div", { class: "card-head" }, h("h2", { id: "usage-title" }, "Usage"), quiet(since), download),
     h("table", {}, h("thead", {}, h("tr", {}, names)), h("tbody", {}, rows)),
