@@ -13,6 +13,7 @@ from functools import partial
 from gateway.answer import Answer
 from gateway.answer.checks import Draft, Verdict, failure_of
 from gateway.answer.events import REASONING, Delta, Ending, Event, Usage, parts_of
+from gateway.answer.hold import LONGEST_RUN
 from gateway.answer.join import Join
 from gateway.answer.resume import Afresh, CloseThought, Continue, Impossible, Start
 from gateway.failure import Cause, Failure, Refusal
@@ -61,6 +62,11 @@ class Attempt:
         self._thought_trip: Trip | None = None
         self._closing_events = 0
         self._out: list[bytes] = []
+
+    @property
+    def trails(self) -> bool:
+        """Whether the newest text is far enough from being shown that it need not be read at once."""
+        return self._hold.run_chars >= LONGEST_RUN // 2
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         """Take some of a stream. Yields bytes for the client, and no bytes where other work should have a turn."""

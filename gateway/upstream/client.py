@@ -17,6 +17,7 @@ from yarl import URL
 
 from gateway.background import Lag
 from gateway.failure import Cause, Failure, Refusal
+from gateway.upstream.beat import Beat
 from gateway.upstream.server import Server
 
 MAX_ERROR_BYTES = 2**20
@@ -31,6 +32,7 @@ _DROPS = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, httpx.ReadE
 _TIMEOUTS = (TimeoutError, httpx.TimeoutException)
 _MOST_CAUSES = 16
 _READ = "llm_gateway.read"
+_REST = "llm_gateway.rest"
 _JSON = b"application/json"
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -65,6 +67,7 @@ class _Transport(httpx.AsyncBaseTransport):
 
     def __init__(self, tls: ssl.SSLContext) -> None:
         self._tls = tls
+        self._beat = Beat()
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -88,8 +91,13 @@ class _Transport(httpx.AsyncBaseTransport):
             server_hostname=request.extensions.get("sni_hostname"),
         )
         # Iterating over the stream would pass each token through three more layers.
-        direct = {_READ: response.content.readany}
+        direct = {_READ: response.content.readany, _REST: partial(self._rest, response)}
         return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response), extensions=direct)
+
+    def _rest(self, response: aiohttp.ClientResponse) -> None:
+        """A response that has come whole has given its connection back, and another request may be using it."""
+        if (connection := response.connection) and (socket := connection.transport):
+            self._beat.rest(socket)
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -182,6 +190,11 @@ def reader_of(response: httpx.Response) -> Callable[[], Awaitable[bytes]]:
     if _READ in response.extensions:
         return cast(Callable[[], Awaitable[bytes]], response.extensions[_READ])
     return partial(anext, (chunk async for chunk in cast(httpx.AsyncByteStream, response.stream) if chunk), b"")
+
+
+def rest_of(response: httpx.Response) -> Callable[[], None]:
+    """A function that leaves the body unread until the next beat. An injected transport has no socket to rest."""
+    return cast(Callable[[], None], response.extensions.get(_REST, lambda: None))
 
 
 async def read_whole(response: httpx.Response, limit: int) -> bytes:

@@ -20,7 +20,15 @@ from gateway.request import Upload
 from gateway.telemetry import AttemptReport, Place
 from gateway.threads import in_thread
 from gateway.upstream.attempt import Attempt
-from gateway.upstream.client import MAX_ERROR_BYTES, NETWORK_ERRORS, Client, connection_failure, read_whole, reader_of
+from gateway.upstream.client import (
+    MAX_ERROR_BYTES,
+    NETWORK_ERRORS,
+    Client,
+    connection_failure,
+    read_whole,
+    reader_of,
+    rest_of,
+)
 
 USAGE_SECONDS = 5
 """How long to wait for the usage that follows the last finish."""
@@ -32,6 +40,9 @@ ASSUMED_TOKEN_SECONDS = 0.1
 ASSUMED_TOKEN_LIMIT = 4096
 TURN_BYTES = 2**14
 """After so much of a stream, its memory is counted and other requests get a turn."""
+
+RESTFUL_BYTES = 2**13
+"""A longer read already holds many tokens, and resting after it would hold up an engine that is so fast."""
 
 _CANCELLED = Failure(Cause.CANCELLED, "was stopped, because the request had ended")
 # vLLM says in `metadata` how to read embeddings that come as bytes.
@@ -164,7 +175,7 @@ class Transfer:
     async def _read_stream(self, response: httpx.Response, deadline: Deadline) -> None:
         attempt, server, timeouts = self._attempt, self._server, self._request.settings.timeouts
         silence = timeouts.first_token if self._request.has_tools else timeouts.stall
-        read, feed, emit = reader_of(response), attempt.feed, self._emit
+        read, rest, feed, emit = reader_of(response), rest_of(response), attempt.feed, self._emit
         is_over, clock = self._over.done, time.monotonic
         outputs = in_turn = 0
         while chunk := await read():
@@ -188,6 +199,8 @@ class Transfer:
             if attempt.tally.finished or attempt.done:
                 self._engine_is_done = True
                 deadline.expire_in(min(left, LINGER_SECONDS if attempt.done else min(USAGE_SECONDS, timeouts.stall)))
+            elif len(chunk) < RESTFUL_BYTES and attempt.trails:
+                rest()
             if (in_turn := in_turn + len(chunk)) > TURN_BYTES:
                 in_turn = 0
                 self._reserve(attempt.answer.transcript.size)
