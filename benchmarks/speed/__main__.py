@@ -8,6 +8,7 @@ import argparse
 import statistics
 from collections import defaultdict
 from contextlib import AsyncExitStack
+from itertools import product
 
 import uvloop
 
@@ -16,6 +17,7 @@ from benchmarks.speed.engine import Engine
 from gateway.cli.server import tune_process
 from gateway.cli.terminal import table
 
+RATES = (15, 50, 200)
 PATHS = {
     "plain": {},
     "renamed model": {"model": proxies.RENAMED},
@@ -86,6 +88,25 @@ async def apis(engine, url, args):
     figures.show("API")
 
 
+async def beat(engine, url, args):
+    """The trail is a trade, so each of its sides is shown at each pace."""
+    base = _yardstick()
+    async with (
+        proxies.started(proxies.installed()[base], url) as peer,
+        proxies.started(proxies.gateway, url) as gateway,
+        proxies.started(proxies.gateway, url, guard={"trail_chars": 0}) as untrailed,
+    ):
+        rows = [(base, peer), ("llm-gateway", gateway), ("with no trail", untrailed)]
+        for rate, together in product(RATES, (False, True)):
+            figures = Figures()
+            for round_number in range(args.rounds):
+                for name, proxy in rows[:: -1 if round_number % 2 else 1]:
+                    measured = await loads.tokens(proxy, engine, args.seconds, rate, together)
+                    figures.add(name, measured | {"tokens a second a core": 1e6 / measured["µs a token"]})
+            figures.add_ratios(base, "µs a token")
+            figures.show(f"{rate} tokens a second, {'all at once' if together else 'spread evenly'}")
+
+
 def _yardstick():
     return "vllm-router" if "vllm-router" in proxies.installed() else "bare relay"
 
@@ -122,11 +143,13 @@ async def footprint(engine, url, args):
         async with proxies.started(proxies.gateway, url) as proxy:
             figures.add("llm-gateway", {"seconds to its first answer": proxy.start_seconds})
     async with proxies.started(proxies.gateway, url) as proxy:
-        figures.add("llm-gateway", await loads.slow_streams(proxy, engine))
+        at_rest, busy = proxy.megabytes(), await loads.slow_streams(proxy, engine)
+        each = (busy["MB"] - at_rest) * 1024 / busy["open at once"]
+        figures.add("llm-gateway", busy | {"MB at rest": at_rest, "kB a stream": each})
     figures.show("start, and 2,000 slow streams")
 
 
-PARTS = {part.__name__: part for part in (peers, apis, paths, scale, footprint)}
+PARTS = {part.__name__: part for part in (peers, apis, beat, paths, scale, footprint)}
 
 
 async def main():

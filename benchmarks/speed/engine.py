@@ -7,7 +7,7 @@ from itertools import count
 import orjson
 from aiohttp import web
 
-from benchmarks.speed.streams import MODEL, STREAMS
+from benchmarks.speed.streams import MODEL, chat
 from gateway.simulator import right_answer
 
 TEXTS = 16
@@ -15,11 +15,17 @@ MAX_TOKENS = 20_000
 
 
 class Engine:
-    """A request's `user` field is `RATE:CHANNEL`, because every proxy passes that field on. Rate 0 is unpaced."""
+    """A request's `user` field is `RATE:CHANNEL:WATCH`, because every proxy passes that field on.
+
+    Rate 0 is unpaced. For a stream with a WATCH, `sent` has the text's length and the time at each token.
+    """
 
     def __init__(self):
         self.tokens = 0
         self.open_streams = 0
+        self.sent = {}
+        self.together = False
+        """All streams tick at once, as one engine's batch does."""
         self._requests = count()
         self._texts = [
             [orjson.dumps(token) for token in right_answer(f"Story {number} in {MAX_TOKENS} tokens").text_tokens]
@@ -37,15 +43,15 @@ class Engine:
             known = request.path.endswith(("/v1/models", "/health"))
             return web.json_response({"object": "list", "data": [card]}, status=200 if known else 404)
         body = orjson.loads(await request.clone(client_max_size=2**27).read())
-        if (stream := STREAMS.get(request.path.rpartition("/")[2])) is None:
+        if not request.path.endswith("/chat/completions"):
             return web.json_response({"token_ids": [1]})  # vllm-router has each prompt rendered, to route by it
-        number, limit = next(self._requests), body.get("max_tokens") or body["max_output_tokens"]
-        rate, channel = body.get("user", "0:content").split(":")
+        number, limit = next(self._requests), body.get("max_tokens") or body["max_completion_tokens"]
+        rate, channel, watch = body.get("user", "0:content:").split(":")
         tokens = self._texts[number % TEXTS][:limit]
         if body.get("stream"):
             self.open_streams += 1
             try:
-                return await self._stream(request, stream(number, tokens, channel, body), limit, float(rate))
+                return await self._stream(request, chat(number, tokens, channel, body), tokens, float(rate), watch)
             finally:
                 self.open_streams -= 1
         await asyncio.sleep(limit / float(rate) if float(rate) else 0)
@@ -54,15 +60,19 @@ class Engine:
         choices = [{"index": 0, "message": message, "finish_reason": "length"}]
         return web.json_response({"id": "x", "object": "chat.completion", "model": MODEL, "choices": choices})
 
-    async def _stream(self, request, frames, tokens, rate):
+    async def _stream(self, request, frames, tokens, rate, watch):
         response = web.StreamResponse(headers={"content-type": "text/event-stream; charset=utf-8"})
         await response.prepare(request)
-        began = time.monotonic()
+        began, chars = time.monotonic(), 0
+        began -= began % (1 / rate) if self.together and rate else 0
         await response.write(next(frames))
-        for generated in range(1, tokens + 1):
+        for generated, token in enumerate(tokens, 1):
             if rate:
                 await asyncio.sleep(began + generated / rate - time.monotonic())
             self.tokens += 1
+            if watch:
+                chars += len(orjson.loads(token))
+                self.sent.setdefault(watch, []).append((chars, time.monotonic()))
             await response.write(next(frames))
         for frame in frames:
             await response.write(frame)

@@ -1,7 +1,6 @@
 """The loads. Each gives its figures by name."""
 
 import asyncio
-import re
 import secrets
 import statistics
 import time
@@ -16,7 +15,10 @@ from gateway.simulator import right_answer
 STREAMS = 100
 RATE = 50
 CLIENTS = 32
-WARM_UP_SECONDS = 1.5
+WATCHED_STREAMS = 10
+WARM_UP_TOKENS = 60
+"""By then the trail has its whole length."""
+SPREAD_SECONDS = 1.02
 KEY = f"sk-{secrets.token_hex(32)}"
 """LiteLLM does not start without one, so the gateway checks it too."""
 HEADERS = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
@@ -25,17 +27,16 @@ PROSE = right_answer("A prompt in 300 tokens").text
 PATHS = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}
 
 _AT_THE_LIMIT = {"chat": b'"length"', "messages": b'"max_tokens"', "responses": b'"reason":"max_output_tokens"'}
-_SENT = re.compile(rb'"sent": ?([1-9]\d*)')
 _numbers = count()
 
 
-def body_of(tokens, rate=0, *, prompt_chars=1024, channel="content", model=MODEL, stream=True, api="chat"):
+def body_of(tokens, rate=0, *, prompt_chars=1024, channel="content", model=MODEL, stream=True, api="chat", watch=""):
     prompt = f"{next(_numbers)}. {PROSE * (prompt_chars // len(PROSE) + 1)}"[:prompt_chars]
     messages = [{"role": "user", "content": prompt}]
     asked = {"messages": messages, "max_tokens": tokens}
     if api == "responses":
         asked = {"input": messages, "max_output_tokens": tokens, "store": False}
-    return {"model": model, **asked, "stream": stream, "user": f"{rate}:{channel}"}
+    return {"model": model, **asked, "stream": stream, "user": f"{rate}:{channel}:{watch}"}
 
 
 def agents_turn(steps=100, tools=40):
@@ -65,41 +66,56 @@ def _session():
     return aiohttp.ClientSession(connector=connector, headers=HEADERS)
 
 
-async def _ask(http, proxy, body, delays=None, after=0, api="chat"):
+async def _ask(http, proxy, body, received=None, after=0, api="chat"):
     await asyncio.sleep(after)
     data, tail = body if isinstance(body, bytes) else orjson.dumps(body), b""
     async with http.post(proxy.url + PATHS[api], data=data) as response:
         async for chunk in response.content.iter_any():
-            if delays is not None:
-                now = time.monotonic_ns()
-                delays += [(now - int(sent)) / 1e6 for sent in _SENT.findall(chunk)]
+            if received is not None:
+                received.append((chunk, time.monotonic()))
             tail = tail[-8000:] + chunk
     if response.status != 200 or _AT_THE_LIMIT[api] not in tail:
         raise RuntimeError(f"an answer was not whole: {response.status} {tail[-300:]}")
 
 
-async def tokens(proxy, engine, seconds, image_mb=0, api="chat", **shape):
-    """CPU and delay are taken once every stream is flowing, and before any ends."""
-    length, delays = int((seconds + WARM_UP_SECONDS + 0.5) * RATE), []
+async def tokens(proxy, engine, seconds, rate=RATE, together=False, image_mb=0, api="chat", **shape):
+    """CPU is taken once every stream is flowing, and before any ends. Delays are those of a few streams on chat."""
+    warm_up = SPREAD_SECONDS + WARM_UP_TOKENS / rate
+    length, engine.together = int((seconds + warm_up + 0.5) * rate), together
+    every = STREAMS // WATCHED_STREAMS
+    watched = {str(number): [] for number in range(0, STREAMS, every)} if api == "chat" and not shape else {}
     extra = [_with_image(image_mb)] if image_mb else []
+
+    def stream(number):
+        body = body_of(length, rate, api=api, watch=number if str(number) in watched else "", **shape)
+        # The spread is no multiple of a token's interval, so that the streams' events come one at a time.
+        return _ask(http, proxy, body, watched.get(str(number)), number * SPREAD_SECONDS / STREAMS, api)
+
     async with _session() as http:
-        asking = asyncio.gather(
-            # Streams are spread over a token's interval, so that events come one at a time.
-            *(
-                _ask(http, proxy, body_of(length, RATE, api=api, **shape), delays, number * 0.0102, api)
-                for number in range(STREAMS)
-            ),
-            *(_ask(http, proxy, body, after=WARM_UP_SECONDS + seconds / 2) for body in extra),
-        )
-        await asyncio.sleep(WARM_UP_SECONDS)
-        delays.clear()
+        images = (_ask(http, proxy, body, after=warm_up + seconds / 2) for body in extra)
+        asking = asyncio.gather(*map(stream, range(STREAMS)), *images)
+        await asyncio.sleep(warm_up)
         cpu, generated = proxy.cpu_seconds(), engine.tokens
         await asyncio.sleep(seconds)
         cpu, generated, megabytes = proxy.cpu_seconds() - cpu, engine.tokens - generated, proxy.megabytes()
-        percentiles, worst = statistics.quantiles(delays, n=100) if len(delays) > 1 else None, max(delays, default=0)
         await asking
-    figures = {"µs a token": cpu / max(generated, 1) * 1e6, "MB": megabytes}
-    return figures | ({"ms p50": percentiles[49], "ms p99": percentiles[98], "ms worst": worst} if percentiles else {})
+    engine.together, figures = False, {"µs a token": cpu / max(generated, 1) * 1e6, "MB": megabytes}
+    if delays := [_delays(engine.sent.pop(watch), received) for watch, received in watched.items()]:
+        figures["ms first"], figures["ms last"] = (statistics.median(each[at] for each in delays) for at in (0, -1))
+        figures["ms between"] = statistics.median(delay for each in delays for delay in each[1:-1])
+    return figures
+
+
+def _delays(sent, received):
+    """For each token, the milliseconds until the client had all its text."""
+    chars, pending, delays = 0, b"", []
+    for chunk, arrived in received:
+        *frames, pending = (pending + chunk).split(b"\n\n")
+        events = (orjson.loads(frame[6:]) for frame in frames if frame.startswith(b"data: {"))
+        chars += sum(len(choice["delta"].get("content") or "") for event in events for choice in event["choices"])
+        while len(delays) < len(sent) and sent[len(delays)][0] <= chars:
+            delays.append((arrived - sent[len(delays)][1]) * 1000)
+    return delays
 
 
 async def requests(proxy, seconds, answer_tokens=1, clients=CLIENTS, **shape):

@@ -36,11 +36,12 @@ http {{
 }}"""
 
 
-def gateway(port, engine, folder, backends=1):
+def gateway(port, engine, folder, backends=1, guard=None):
     config = {
         "backends": {f"engine-{number}": {"url": f"{engine}/{number}"} for number in range(backends)},
         "auth": {"keys": {"bench": KEY}},
         "models": {RENAMED: {"served_as": [MODEL]}},
+        "guard": guard or {},
         "state": {"path": str(folder / "state.db")},
     }
     (folder / "config.json").write_text(json.dumps(config))
