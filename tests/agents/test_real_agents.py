@@ -14,7 +14,7 @@ import pytest
 
 from gateway.simulator import Finish, Flood, HttpError, Loop, Pause, RightAnswer, SimulatedEngine
 from tests.agents.agents import KEY, ClaudeCode, Codex, Opencode, Pi, QwenCode, VercelAi
-from tests.harness import until
+from tests.harness import is_canary, until
 
 COMMANDS = ["echo first call is whole >> one.txt", "echo second call is whole >> two.txt"]
 FILES = {"one.txt": "first call is whole\n", "two.txt": "second call is whole\n"}
@@ -62,12 +62,12 @@ class Model(dict):
         return self._next
 
     def see(self, record):
-        works = bool(record.body and record.body.get("tools"))
+        works = bool(record.body and record.body.get("tools")) and not is_canary(record)
         self.attempts += [record] * works
         self._next = self.turn if works and "one.txt" not in json.dumps(record.body) else REPORT
 
     def fault_for(self, body):
-        return self.faults.pop(0) if body.get("tools") and self.faults else None
+        return self.faults.pop(0) if self.faults and any(body is each.body for each in self.attempts) else None
 
 
 @pytest.fixture

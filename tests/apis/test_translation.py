@@ -149,9 +149,9 @@ async def test_a_field_is_ignored_as_the_manual_says_or_refused_by_name(start, a
     rig = await start("vllm")
     ignored = [name for name, fate in TABLES[api].items() if fate is Fate.IGNORED]
     assert [name for name in ignored if f"`{name}`" not in MANUAL] == []
-    assert (await rig.ask(api, **dict.fromkeys(ignored, "set"), min_p=0.5)).status == 200
+    assert (await rig.ask(api, **{name: {"set": name} for name in ignored}, min_p=0.5)).status == 200
     (sent,) = clients_requests(rig.a)
-    assert ("set" in sent.body.values(), sent.body["min_p"]) == (False, 0.5)
+    assert ('"set"' in json.dumps(sent.body), sent.body["min_p"]) == (False, 0.5)
 
     for name in (name for name, fate in TABLES[api].items() if isinstance(fate, Refused)):
         got = await rig.ask(api, **{name: True})
