@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.apis import MESSAGES, RESPONSES
-from gateway.simulator import Flood, SimulatedEngine, right_answer
+from gateway.simulator import Flood, Pause, SimulatedEngine, right_answer
 from tests import schemas
 from tests.answer.kit import read
 from tests.harness import QUESTION, clients_requests, fail_in_turn, request_body
@@ -79,3 +79,13 @@ def test_the_first_releases_seal_opens_and_another_vendors_is_left_out(sealed, t
         read(RESPONSES, input=[ASKED, *items, THANKS]),
     ):
         assert request.body["messages"][1].get("reasoning") == thought
+
+
+async def test_an_agent_gets_keepalives_while_its_model_thinks_unseen(start):
+    rig = await start(SimulatedEngine(thinking=True), timeouts={"heartbeat": 0.02})
+    fail_in_turn(rig, pause := Pause(len(RIGHT.reasoning_tokens) - 1))
+    body = request_body("messages", stream=True, **OMITTED)
+    async with rig.http.post(f"{rig.url}/v1/messages", json=body) as response:
+        await response.content.readuntil(b'{"type":"thinking_delta","thinking":""}')
+        pause.until.set()
+        assert b"message_stop" in await response.content.read()

@@ -1,13 +1,16 @@
 """Stored responses on one gateway. tests/state has them on several."""
 
+import json
+
 import aiohttp
 import openai
 import pytest
 
 from gateway.simulator import Flood, SimulatedEngine, right_answer
+from gateway.state import Address
 from tests import schemas, sdks
 from tests.harness import QUESTION, clients_requests, tool, until
-from tests.server.kit import refusal, strike, struck
+from tests.server.kit import captured, refusal, strike, struck
 
 KEYS = {"ann": "the-key-of-ann", "bob": "the-key-of-bob"}
 NEXT = "And why two a day?"
@@ -194,3 +197,18 @@ async def test_a_websocket_is_told_to_use_http(rig):
     with pytest.raises(aiohttp.WSServerHandshakeError) as raised:
         await rig.http.ws_connect(f"{rig.url}/v1/responses")
     assert raised.value.status == 426
+
+
+async def test_a_record_of_an_engines_own_response_from_an_earlier_release_still_opens(start):
+    rig = await start("vllm", auth={"keys": KEYS})
+    ann, old = rig.openai.with_options(api_key=KEYS["ann"]), json.loads(captured("vllm", "scripted_turn_responses")[2])
+    text = json.dumps(old | {"input": [asks(QUESTION)]}).encode()
+    await rig.service.state.store(Address("ann", old["id"]), text, 600, 2**20)
+
+    calls = [item["call_id"] for item in old["output"] if item["type"] == "function_call"]
+    results = [{"type": "function_call_output", "call_id": call, "output": "Done."} for call in calls]
+    await respond(ann, results, previous_response_id=old["id"])
+    asked, said, *_ = clients_requests(rig.a)[-1].body["messages"]
+    assert (asked, said["reasoning"]) == (asks(QUESTION), old["output"][0]["content"][0]["text"])
+    assert [call["id"] for call in said["tool_calls"]] == calls != []
+    assert [item.content[0].text async for item in ann.responses.input_items.list(old["id"])] == [QUESTION]
