@@ -79,6 +79,7 @@ class Mender:
         backend, health = self._backend, self._roster.config.health
         config, server, convicted = backend.config, backend.server, backend.convicted
         wanted = backend.may_be_woken and (backend.last_used > backend.since or backend.clients > 0)
+        last_active = max(backend.last_used, backend.since, backend.treatment.ends)
         return Case(
             time.time(),
             backend.treatment,
@@ -90,7 +91,7 @@ class Mender:
             last_failed=max((standing.recent[-1] for standing in convicted), default=None),
             awaits_canaries=any(replica.unvetted for replica in backend.replicas.values()),
             salted_conversations=len(backend.salted),
-            idle_since=None if backend.clients or backend.load.outside else max(backend.last_used, backend.since),
+            idle_since=None if backend.clients or backend.load.outside else last_active,
             can_flush=backend.flushes and not server.lacks(Cure.FLUSH),
             # Without Redis, gateways could neither take turns nor count each other's restarts.
             can_restart=bool(config.restart and health.max_restarts) and self._state.mode != "degraded",
@@ -167,7 +168,8 @@ class Mender:
         self._telemetry.changed(Change.RESTARTED, backend.place, message, exit_status=status, output=output)
 
     def _give_up(self) -> None:
-        backend, now = self._backend, time.time()
+        backend = self._backend
+        now = max(time.time(), *(standing.since for standing in backend.convicted))  # Another's clock may be ahead.
         self._roster.set_treatment(backend, replace(backend.treatment, gave_up=now))
         self._telemetry.changed(Change.GAVE_UP, backend.place, backend.gave_up or "")
 
