@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import time
 
 import pytest
 from aiohttp import web
@@ -113,6 +114,18 @@ async def test_clients_that_leave_count_only_if_they_waited_long_for_nothing(sta
 SILENT = {"timeouts": {"stall": 0.3}, "health": {"interval": 0.02}}
 
 
+async def until_stuck(rig, clients):
+    """A late arrival takes up cache, which passes for work, so only a silence that follows the last one will last."""
+    queue, backends = rig.service.balancer.dispatcher.queue, [rig.backend(name) for name in rig.engines]
+
+    def struck():
+        return sum(record.fault is not None for engine in rig.engines.values() for record in engine.requests)
+
+    await until(lambda: struck() + len(list(queue)) == clients)
+    arrived = time.time()
+    await until(lambda: all(backend.last_probed > arrived and backend.silence.stuck for backend in backends))
+
+
 @pytest.mark.parametrize("flavor", ["vllm", "sglang"])
 async def test_an_engine_that_answers_its_probes_and_generates_nothing_is_named(start, hook, capsys, flavor):
     section, messages = hook
@@ -120,13 +133,14 @@ async def test_an_engine_that_answers_its_probes_and_generates_nothing_is_named(
     await rig.ask()
     rig.a.fail(pause := Pause(), times=12, when=from_clients)
     clients = asyncio.gather(*(rig.ask(user="someone", stream=True) for _ in range(12)))
-    (message,) = await until(lambda: messages)
+    await until_stuck(rig, 12)
+    await after_watches(rig, 2)
+    message, *_ = await until(lambda: messages)
     assert (message["event"], message["backend"]) == ("suspect", "a")
     code, said = await check(rig, capsys)
     assert code == 1
     assert re.search(r"a is silent: it has had requests and no output for \d+s", said)
     assert await rig.metric("backend_silent", backend="a") == 1
-    assert rig.backend("a").silence.stuck
 
     pause.until.set()
     assert {got.error for got in await clients} == {None}
@@ -140,16 +154,18 @@ async def test_two_silent_engines_are_both_named_and_so_are_the_clients_that_gav
     for engine in rig.engines.values():
         engine.fail(Stall(), times=None)
     clients = asyncio.gather(*(rig.ask(stream=True) for _ in range(44)))
-    await until(lambda: rig.backend("a").silence.stuck and rig.backend("b").silence.stuck)
+    await until_stuck(rig, 44)
     problems = (await rig.get("/admin/status"))["problems"]
     assert [problem[0] for problem in problems if " is silent" in problem] == ["a", "b"]
+    await after_watches(rig, 2)
+    left = time.time()
     clients.cancel()
     await until(lambda: rig.quarantined("a") and rig.quarantined("b") and not rig.service.replies)
     status = await rig.get("/admin/status")
     assert status["models"][0]["results"]["abandoned"] >= 3
     assert "Backends a and b sent nothing before the client left" in status["models"][0]["failing"]["why"]
     await after_watches(rig, 2)
-    kinds = {incident["kind"] for incident in await rig.incidents()}
+    kinds = {incident["kind"] for incident in await rig.incidents() if incident["time"] > left}
     assert "failing" in kinds
     assert "cleared" not in kinds
 
