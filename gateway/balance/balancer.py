@@ -85,7 +85,7 @@ class Balancer:
         """One is enough. `health` wakes a backend that has been wanted since it fell asleep."""
         sleeping = [replica.backend for replica in expected if replica.backend.may_be_woken]
         # One that has failed to wake is being tried again, and must not keep the others asleep.
-        hopeful = [backend for backend in sleeping if backend.cure or backend.treatment.began <= backend.since]
+        hopeful = [backend for backend in sleeping if not backend.failed_to_wake]
         for backend in hopeful[:1] or sleeping:
             if backend.last_used <= backend.since and not any(each.unvetted for each in expected):
                 backend.last_used = time.time()

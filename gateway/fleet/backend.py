@@ -111,6 +111,15 @@ class Backend:
         return self.state is BackendState.ASLEEP and self.config.wakes and bool(self.server.engine.wake)
 
     @property
+    def told_to_wake(self) -> bool:
+        """It is still asleep, though a wake has been tried or is under way."""
+        return self.may_be_woken and self.treatment.cure == Cure.WAKE and self.treatment.began > self.since
+
+    @property
+    def failed_to_wake(self) -> bool:
+        return self.told_to_wake and not self.cure
+
+    @property
     def convicted(self) -> list[Standing]:
         """Those of its replicas that canaries keep out. An adapter's fault is no reason to disturb its base model."""
         return [each.standing for each in self.replicas.values() if each.standing.failed and not each.card.parent]
@@ -132,6 +141,7 @@ class Backend:
             "doing": doing,
             "since": self.treatment.began if self.cure else unvetted or None,
             "gave_up": self.gave_up,
+            "failed_to_wake": self.failed_to_wake,
             "restarts": len(self.treatment.recent_restarts(now)),
         }
 

@@ -22,7 +22,8 @@ def evidence_for(
     """
     serving = [replica for replica in replicas if replica.in_rotation]
     if not serving:
-        return "idle" if any(replica.backend.may_be_woken for replica in replicas) else None
+        sleeping = [replica.backend for replica in replicas if replica.backend.may_be_woken]
+        return "idle" if sleeping and not any(backend.told_to_wake for backend in sleeping) else None
     oldest = min(replica.backend.since for replica in serving)
     if canary_interval and any(replica.takes_routine_canaries for replica in serving):
         oldest = max(oldest, now - max(RECENT_SECONDS, 2 * canary_interval))

@@ -135,7 +135,7 @@ def _models(roster: Roster, views: Sequence[Json], waiting: Counter[str], now: f
             "evidence": evidence_for(replicas, judged["last_answered"], passed, interval, now),
             "replicas": [{"backend": replica.backend.name, "served_as": replica.card.name} for replica in replicas],
             "in_rotation": _in_rotation(replicas),
-            "wakes": any(replica.backend.may_be_woken for replica in replicas),
+            "wakes": any(each.backend.may_be_woken and not each.backend.failed_to_wake for each in replicas),
             "fallbacks": settings.model.fallbacks,
             "waiting": sum(waiting[each] for each in names),
             "waiters": _by_key(row for view in views for row in view["waiters"] if row["model"] in names),

@@ -84,6 +84,8 @@ def _of_backend(backend: Json, now: float) -> Iterator[Problem]:
         yield Problem(Kind.GAVE_UP, f"{name} needs a person: {why}", name)
     if backend["cure"]["doing"] == DOING[Cure.RESTART]:
         yield Problem(Kind.UNREACHABLE, f"{name} is {DOING[Cure.RESTART]}", name)
+    elif backend["cure"]["failed_to_wake"]:
+        yield Problem(Kind.UNREACHABLE, f"{name} was told to wake, and is still asleep", name)
     elif since := backend["silent_since"]:
         yield Problem(Kind.SILENT, f"{name} is silent: it has had requests and no output for {span(now - since)}", name)
     elif backend["state"] != "draining" and reach in ("down", "starting", NOT_ANSWERING):

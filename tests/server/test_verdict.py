@@ -264,3 +264,19 @@ async def test_a_suspect_replica_is_told_of_and_outlasts_the_list_of_incidents(s
     status = await rig.get("/admin/status")
     assert status["problems"] == ["sim on a keeps writing garbage"]
     assert "!" in json.dumps(status["backends"][0]["replicas"][0]["last_trip"]["excerpt"])
+
+
+async def test_a_sleeping_engine_is_good_news_only_until_it_fails_to_wake(start):
+    engine = SimulatedEngine(asleep=True, dev_mode=True, admin_key="sesame")
+    rig = await start(engine, backends={"a": {"wake": True}}, health={"interval": 0.02, "cooldown": 600})
+    assert (await rig.get("/admin/status"))["headline"] == "All is well"
+    asking = asyncio.create_task(rig.ask())
+    await until(lambda: any(record.path == "/wake_up" for record in engine.requests))
+    assert not (await rig.get("/admin/status"))["ok"]
+    await until(lambda: not rig.backend("a").cure)
+    problems = (await rig.get("/admin/status"))["problems"]
+    assert problems == ["sim has no healthy replica", "a was told to wake, and is still asleep"]
+
+    engine.asleep = False
+    assert (await asking).status == 200
+    assert (await rig.get("/admin/status"))["headline"] == "All is well"
