@@ -125,6 +125,10 @@ class Transcript:
             sound = len(self._gap) + trip.sound_chars if trip and trip.channel is REASONING else None
             tokens = range(self.earlier_tokens, self.earlier_tokens + thought_tokens)
             self.thought.keep(written, sound, tokens, self._thought_limit)
+        # A retry for a call cannot be stopped in its thought. If that took all its tokens, the next goes without.
+        if self._request.closes_thoughts and thought_tokens >= (self.redo.most_tokens or math.inf):
+            channels = {delta.channel for delta in self.held.deltas() if delta.text.strip()}
+            self.thought.closing |= channels == {REASONING}
         return self.held.take()
 
     def resume(self, trip: Trip | None = None) -> Start | Impossible:

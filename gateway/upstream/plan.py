@@ -67,8 +67,10 @@ def plan(request: Request, target: Target, start: Start, approach: Approach, lim
     if route.served_by and request.prefilled:
         body = _with_prefill_worded(body, template)
     body = _starting(body, start, template)
-    if isinstance(start, CloseThought):
-        mends.append(Mend.THINKING_OFF if start.without_thinking else Mend.CLOSED_THOUGHT)
+    if not isinstance(start, Continue) and start.without_thinking:
+        mends.append(Mend.THINKING_OFF)
+    elif isinstance(start, CloseThought):
+        mends.append(Mend.CLOSED_THOUGHT)
     mends += [Mend.TOKEN_LIMIT] if approach.room else []
 
     limit = limit and limit - start.tokens

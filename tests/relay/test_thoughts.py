@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.answer.thought import HANDOVER
-from gateway.simulator import Drop, EndlessThought, HttpError, Loop, SimulatedEngine, right_answer
+from gateway.simulator import Drop, EndlessThought, HttpError, Loop, Replace, SimulatedEngine, calls, right_answer
 from gateway.simulator.template import TEMPLATES
 from tests.harness import QUESTION, fail_in_turn
 from tests.sdks import EACH_API, STREAMED_OR_NOT, ask
@@ -96,4 +96,15 @@ async def test_where_a_thought_cannot_be_closed_thinking_is_switched_off(start, 
     got = await ask(rig, "chat", stream=stream, limit=2048)
     assert (got.text, got.finish, len(attempts)) == (RIGHT.text, "stop", 2 + len(refusal))
     assert attempts[-1].body["chat_template_kwargs"] == {"enable_thinking": False, "thinking": False}
+    assert await rig.metric("mends_total", kind="thinking_off") == 1
+
+
+@EACH_API
+@STREAMED_OR_NOT
+async def test_a_retry_for_a_call_that_only_thinks_is_followed_by_one_without_a_thought(start, api, stream):
+    rig, broken = await start(thinker()), Replace(len(RIGHT.reasoning_tokens), calls('{"query'))
+    attempts = fail_in_turn(rig, broken, ENDLESS, ENDLESS)
+    got = await ask(rig, api, stream=stream, limit=8000, tools=1)
+    assert [attempt.fault for attempt in attempts] == [broken, ENDLESS, None]
+    assert (len(got.calls), got.finish) == (1, "tool_calls")
     assert await rig.metric("mends_total", kind="thinking_off") == 1
