@@ -12,6 +12,7 @@ ARGUMENTS = {"path": "2024", "lines": [4, 12], "limit": 80}
 FIELDS = {"path": {"type": "string"}, "lines": {"type": "array"}, "limit": {"type": "integer"}}
 SCHEMA = {"type": "object", "properties": FIELDS, "required": ["path"]}
 WORDS = "Next I will open the notes:"
+MARKUP = '<tool_call>\n{"name": "read", "arguments": {"path": "a"}}\n</tool_call>'
 CALL = [("read", ARGUMENTS)]
 FORCED = {"chat": "required", "responses": "required", "messages": {"type": "any"}}
 PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
@@ -136,6 +137,22 @@ async def test_markup_a_lost_call_or_an_unknown_tool_gives_the_words_once_and_th
 
 @EACH_API
 @STREAMED_OR_NOT
+@pytest.mark.parametrize(
+    "output",
+    [
+        says(f"{WORDS[:-1]} {MARKUP}"),
+        says(f"{WORDS}\n{MARKUP}\nI will wait for it."),
+        says(f"{WORDS}\n{MARKUP}") + calls('{"path": "b"}', name="read"),
+    ],
+    ids=["in mid-sentence", "before more words", "beside a call"],
+)
+async def test_markup_is_never_shown_wherever_it_stands(rig, api, stream, output):
+    got, attempts = await turn(rig, api, stream, Replace(0, output))
+    assert (got.text.rstrip(": \n"), got.calls, len(attempts)) == (WORDS[:-1], CALL, 2)
+
+
+@EACH_API
+@STREAMED_OR_NOT
 @pytest.mark.parametrize("words", ["Please paste it here:", "The turn ends with `"])
 async def test_words_that_always_stop_so_are_delivered_once(start, api, stream, words):
     rig = await start(SimulatedEngine(answers={QUESTION: RightAnswer.of(words)}))
@@ -188,6 +205,19 @@ async def test_what_an_end_of_thinking_means(rig, output, reasoning, text):
     fail_in_turn(rig, Replace(0, output))
     got = await ask(rig, "chat", stream=False)
     assert (got.reasoning, got.text) == (reasoning, text)
+
+
+@EACH_API
+@STREAMED_OR_NOT
+async def test_an_answer_about_the_markers_is_whole_and_a_second_thought_is_reasoning(rig, api, stream):
+    about = '{"path": "Put it between <think> and </think> tags."}'
+    fail_in_turn(
+        rig, Replace(0, thinks("Hm.") + says(about)), Replace(0, thinks("Hm.") + says("<think>So.</think>Yes."))
+    )
+    got = await ask(rig, api, stream=stream)
+    assert (got.reasoning, got.text, await mends(rig)) == ("Hm.", about, [])
+    got = await ask(rig, api, stream=stream)
+    assert (got.reasoning, got.text, await mends(rig)) == ("Hm.So.", "Yes.", ["thinking_marker"])
 
 
 @EACH_API

@@ -48,6 +48,7 @@ CHECKS = (
     Check(text.json_misfit, Cause.BROKEN_JSON, Remedy.RETRY),
     Check(calls.impossible_name, Cause.DOUBT, Remedy.CALL_AGAIN, at_limit=True),
     Check(calls.misfit, Cause.DOUBT, Remedy.CALL_AGAIN),
+    Check(calls.partly_as_text, Cause.DOUBT, Remedy.CALL_AGAIN),
     Check(text.invisible, Cause.DOUBT, Remedy.RETRY, at_limit=True),
     Check(text.markup, Cause.DOUBT, Remedy.GO_ON),
     Check(text.empty, Cause.DOUBT, Remedy.RETRY),

@@ -7,6 +7,7 @@ from typing import Any
 
 from gateway.answer.checks.output import Output
 from gateway.answer.events import ARGUMENTS, Delta
+from gateway.answer.markup import calls_as_text
 from gateway.guard import without_control_tail
 from gateway.json import dig, loads
 from gateway.request import Request
@@ -35,6 +36,11 @@ def misfit(request: Request, output: Output) -> str | None:
     if request.tools.keys() >= names_in(output.calls):
         return "sent a call that does not fit its tool" if _misfits(request, output, strict=False) else None
     return "called a tool that was not offered"
+
+
+def partly_as_text(request: Request, output: Output) -> str | None:
+    leaked = output.calls and not output.owes_call and calls_as_text(output.text, request.tools)
+    return "wrote one of its tool calls as text" if leaked else None
 
 
 def impossible_name(request: Request, output: Output) -> str | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gateway.answer.checks.retype import retyped
 from gateway.answer.checks.schema import Schemas
 from gateway.answer.events import CONTENT, REASONING, Call, Delta, new_call_id, text_of
-from gateway.answer.markup import end_of_thought
+from gateway.answer.markup import thought_markers
 from gateway.json import dig
 from gateway.mend import Mend
 from gateway.request import Request
@@ -38,11 +38,13 @@ def _without_marker(turn: _Turn) -> Iterator[Delta]:
     before, thought = text_of(shown, CONTENT), text_of([*shown, *parts], REASONING).strip()
     first = next((part for part in parts if part.channel is CONTENT), None)
     for part in parts:
-        marker = end_of_thought(before + part.text) if part is first and thought else None
-        if marker is None or marker[0] < len(before):
+        text = before + part.text if part is first and thought else ""
+        if not (markers := [marker for marker in thought_markers(text) if marker[0] >= len(before)]):
             yield part
             continue
-        lead, rest = part.text[: marker[0] - len(before)], part.text[marker[1] - len(before) :]
+        starts, ends = zip(*markers, strict=True)
+        lead = "".join(text[end:start] for end, start in zip((len(before), *ends), starts, strict=False))
+        rest = text[ends[-1] :]
         if before.strip():
             yield replace(part, text=lead + rest)
             continue

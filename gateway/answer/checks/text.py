@@ -1,7 +1,7 @@
 """Checks of how a turn's text ends. Each gives what is wrong, as words that follow a backend's name."""
 
 from gateway.answer.checks.output import Output
-from gateway.answer.markup import ends_in_markup
+from gateway.answer.markup import calls_as_text, ends_in_markup
 from gateway.json import loads
 from gateway.request import Request
 
@@ -35,7 +35,8 @@ def markup(request: Request, output: Output) -> str | None:
     if not (request.offers_tools and _ended_by_itself(request, output)):
         return None
     in_thought = request.has_tools and ends_in_markup(output.reasoning)
-    return "wrote a tool call as text" if in_thought or ends_in_markup(output.text) else None
+    in_text = ends_in_markup(output.text) or calls_as_text(output.text, request.tools)
+    return "wrote a tool call as text" if in_thought or in_text else None
 
 
 def empty(request: Request, output: Output) -> str | None:
