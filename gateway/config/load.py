@@ -37,7 +37,12 @@ def load_config(path: str | os.PathLike[str] | None = None, *, backends: Sequenc
     """Read a YAML file, add a backend for each URL in `backends`, and check the result."""
     listed_keys = None
     try:
-        data = _read(Path(path)) if path is not None else {}
+        content = _read(Path(path)) if path is not None else b""
+        try:
+            data = _parse(content)
+        except _Problems:
+            listed_keys = _keys_in_spite_of_mistakes(content)
+            raise
         problems: list[str] = []
         data = _substitute(data, (), problems)
         listed_keys = listed_digests(data)
@@ -75,15 +80,39 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read(path: Path) -> dict[str, Any]:
+class _LenientLoader(yaml.CBaseLoader):
+    """Reads every value as text, and gives each key a list of all that it was set to."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        values: dict[Hashable, Any] = {}
+        for key, value in node.value:
+            values.setdefault(str(key.value), []).append(self.construct_object(value, deep))
+        return values
+
+
+def _keys_in_spite_of_mistakes(content: bytes) -> frozenset[str] | None:
+    """A repeated heading or a bad date refuses a file, but leaves no doubt about which keys it lists."""
+    try:
+        data = yaml.load(content, _LenientLoader)
+    except yaml.YAMLError:
+        return None
+    return listed_digests(_substitute(data, (), [])) if isinstance(data, dict) else None
+
+
+def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise _Problems(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB; is it the right one?")
-        data = yaml.load(content, _Loader)
     except OSError as error:
         raise _Problems(f"cannot read the file: {error.strerror}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise _Problems(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB; is it the right one?")
+    return content
+
+
+def _parse(content: bytes) -> dict[str, Any]:
+    try:
+        data = yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         raise _Problems(_syntax_problem(error, content)) from None
     except yaml.YAMLError:

@@ -45,6 +45,9 @@ async def after(start, tmp_path):
         pytest.param(
             BOTH.replace(BOB, f"{{sha256: {sha256(BOB.encode()).hexdigest()}}}") + TYPO, {ANN, BOB, ADMIN}, id="hashed"
         ),
+        pytest.param(ONLY_ANN + "queue: {}\nqueue: {}\n", {ANN, ADMIN}, id="a repeated heading"),
+        pytest.param(ONLY_ANN + "auth: {keys: {cy: secret-of-cyril}}\n", {ANN, ADMIN}, id="auth is repeated"),
+        pytest.param(ONLY_ANN + "queue: {size: 2026-13-45}\n", {ANN, ADMIN}, id="a bad date"),
         pytest.param(BOTH + "[", {ANN, BOB, ADMIN}, id="not YAML"),
     ],
 )
