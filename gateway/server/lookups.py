@@ -84,6 +84,8 @@ def lookup_routes(service: Service) -> APIRouter:
         if first and last and first > last:
             raise Refusal(Cause.INVALID_REQUEST, "`from` is later than `to`.", "from")
         first_day, last_day = max(str(first or ""), usage.first_day), str(last or day_of(time.time()))
+        if last_day < usage.first_day:  # No rows would pass for no use.
+            raise Refusal(Cause.INVALID_REQUEST, f"Usage is kept only from {usage.first_day} (state.keep_days).", "to")
         rows = await usage.by_day(first_day, last_day)
         rows = [row for row in rows if key in (None, row["key"]) and model in (None, row["model"])]
         gap = "Redis is not answering, so other gateways are left out" if service.state.mode == "degraded" else None

@@ -155,6 +155,7 @@ async def test_usage_is_by_day_key_and_model_for_a_range(start):
         ("from=12/01/2026", "from: "),
         ("to=2026-02-30", "to: "),
         ("from=2026-02-02&to=2026-02-01", "later than"),
+        ("from=2020-02-01&to=2020-02-02", "state.keep_days"),
         ("format=xlsx", "format: "),
         ("since=2026-02-01", "no parameter 'since'"),
     ],
