@@ -84,6 +84,9 @@ class Gateway:
             return
         service.config = service.telemetry.config = config
         service.store.retention = Retention.of(config)
+        service.state.apply_retention()
+        if not config.incidents.excerpts:
+            service.telemetry.trips.drop_excerpts()
         service.last_reload = Reload(time.time())
         service.telemetry.metrics.reloads.add("ok")
         log.info("the config was reloaded", extra=fields(backends=len(service.roster.backends)))

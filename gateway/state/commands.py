@@ -112,6 +112,26 @@ for _, each in ipairs({indexes .. owner, totals .. owner, owners}) do
 end
 """
 
+# The set of owners lives as long as any text does, so its life says whether there is anything to do.
+_LIMIT_LIVES = """
+local owners, indexes, life = KEYS[1], KEYS[2], tonumber(ARGV[1])
+if redis.call('PTTL', owners) <= life then return end
+for _, owner in ipairs(redis.call('SMEMBERS', owners)) do
+  for _, listed in ipairs(redis.call('LRANGE', indexes .. owner, 0, -1)) do
+    redis.call('PEXPIRE', string.match(listed, '^%d+ (.*)'), life, 'LT')
+  end
+  redis.call('PEXPIRE', indexes .. owner, life, 'LT')
+  redis.call('PEXPIRE', KEYS[3] .. owner, life, 'LT')
+end
+redis.call('PEXPIRE', owners, life)
+"""
+
+_DROP_EXCERPTS = """
+for _, each in ipairs(redis.call('XRANGE', KEYS[1], '-', '+')) do
+  if string.find(each[2][2], '"excerpt":"', 1, true) then redis.call('XDEL', KEYS[1], each[1]) end
+end
+"""
+
 _PUBLISH = """
 local tallies, first_day = KEYS[1], ARGV[1]
 for index = 2, #ARGV, 2 do redis.call('HSET', tallies, ARGV[index], ARGV[index + 1]) end
@@ -199,6 +219,11 @@ def erase(address: Address, seconds: float) -> Command:
     return "SET", PREFIX + _key_of(address), "", "PX", _milliseconds(seconds)
 
 
+def limit_lives(seconds: float) -> Command:
+    """No text that is stored now lasts longer than this."""
+    return _script(_LIMIT_LIVES, ["stored-owners", "stored-index:", "stored-bytes:"], _milliseconds(seconds))
+
+
 def merge(records: Mapping[str, Record], edition: str, now: float) -> Command:
     """Stores those that are newer. Replies with the edition and all records, unless there is no news either way."""
     pairs = [word for key, record in records.items() for word in (key, orjson.dumps(tuple(record)))]
@@ -239,6 +264,11 @@ def remember(rows: Mapping[int, str]) -> Command:
 def write_entry(entry: Mapping[str, Any]) -> Command:
     # Most entries are written twice: when they happen, and when their request ends.
     return "XADD", f"{PREFIX}journal", "MAXLEN", 2 * MAX_ENTRIES, "*", "entry", orjson.dumps(entry)
+
+
+def drop_excerpts() -> Command:
+    """Deletes the entries that have one. Each gateway that knows such an entry writes it again without."""
+    return _script(_DROP_EXCERPTS, ["journal"])
 
 
 def read_entries(after: str) -> Command:

@@ -158,6 +158,19 @@ class State:
     async def entries(self) -> list[Entry]:
         return newest(self._journal)
 
+    def apply_retention(self) -> None:
+        """Drop the text that was kept under more lenient settings than the store's present ones."""
+        retention = self._store.retention
+        self._texts.limit_age(retention.text_seconds)
+        if retention.excerpts:
+            return
+        for entry in list(filter(has_excerpt, self._journal.values())):
+            entry["excerpt"] = None  # In place, since its writer may still hold it and write it again.
+            self.write_entry(entry)
+        for key, record in list(self._records.items()):
+            if has_excerpt(record.value):
+                self.put(key, record.value | {"excerpt": None}, record.expires - time.time())
+
     def _keep(self, records: Mapping[str, Record]) -> None:
         self._records |= records
         for key, record in records.items():
@@ -177,6 +190,7 @@ class State:
         for address, text in found.texts.items():
             if self._texts.get(Address(*address)) is None:
                 self._texts.put(Address(*address), text, most, most)
+        self.apply_retention()
         self.on_records()
 
     def _free(self, slot: Slot) -> None:
@@ -187,6 +201,10 @@ class State:
     def _drop_expired(self) -> None:
         now = time.time()
         self._records = {key: record for key, record in self._records.items() if record.expires > now}
+
+
+def has_excerpt(value: object) -> bool:
+    return isinstance(value, dict) and value.get("excerpt") is not None
 
 
 def newer(these: Mapping[str, Record], those: Mapping[str, Record]) -> dict[str, Record]:

@@ -11,7 +11,7 @@ import orjson
 from gateway.background import wait_and_clear
 from gateway.state import commands
 from gateway.state.link import Command, Link
-from gateway.state.local import Entry, Slot, State, Tallies, newer, newest
+from gateway.state.local import Entry, Slot, State, Tallies, has_excerpt, newer, newest
 from gateway.state.rates import Use
 from gateway.state.texts import Address
 from gateway.store import ReadBack, Record, Store, Text
@@ -149,6 +149,16 @@ class SharedState(State):
         self._all_entries = {entry["id"]: entry for entry in reversed(found)}
         return found
 
+    def apply_retention(self) -> None:
+        retention = self._store.retention
+        self._link.send(commands.limit_lives(retention.text_seconds))
+        if not retention.excerpts:
+            self._link.send(commands.drop_excerpts())
+            for entry in filter(has_excerpt, self._all_entries.values()):
+                self._link.send(commands.write_entry(entry | {"excerpt": None}))
+            self._all_entries, self._read_up_to = {}, "0"
+        super().apply_retention()
+
     def _mirror_text(self, address: Address, text: Text | None) -> None:
         """No text goes to the file, where it would stay after another gateway had been asked to erase it."""
         if text is None:  # The file may hold it from a time without Redis.
@@ -199,6 +209,7 @@ class SharedState(State):
                 send(commands.mark(key, value, expires - now))
         for entry in self._journal.values():
             send(commands.write_entry(entry))
+        self.apply_retention()
         self._owed.clear()
         self._marks.clear()
         self._read_up_to = "0"

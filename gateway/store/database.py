@@ -74,6 +74,10 @@ class Database:
             db.execute("BEGIN")
             _add(db, log)
             limits.sweep(db, retention, limits.MEMORY_BYTES, time.time())
+            if self._may_hold_excerpts and not retention.excerpts:
+                limits.drop_incidents_excerpts(db)
+        if not self._path:
+            self._may_hold_excerpts = retention.excerpts
 
     def read(self, query: Query[T]) -> list[T]:
         found = list(query(self._memory))

@@ -25,16 +25,11 @@ def read_back(db: Connection, retention: Retention, now: float) -> ReadBack:
         [retention.text_seconds, now],
     )
     latest = incidents(db, since=retention.oldest(now), limit=READ_BACK_INCIDENTS)[::-1]
-    found = ReadBack(
+    return ReadBack(
         {key: Record(written, expires, _parsed(value)) for key, written, expires, value in records},
         {(owner, name): Text(*text) for owner, name, *text in texts},
         latest,
     )
-    if not retention.excerpts:
-        for each in (*latest, *(record.value for record in found.records.values())):
-            if isinstance(each, dict) and "excerpt" in each:
-                each["excerpt"] = None
-    return found
 
 
 def stories(db: Connection, request_id: str) -> Iterator[Json]:

@@ -53,6 +53,11 @@ class Trips:
                 trips.popleft()
             trips.append(incident)
 
+    def drop_excerpts(self) -> None:
+        for trips in self._by_replica.values():
+            for trip in trips:
+                trip["excerpt"] = None
+
     def summary(self, backend: str, served_as: str, now: float) -> Json:
         """Only the last trip may be a canary's. Floods and salads are the kinds that point at the engine."""
         trips = self._by_replica.get((backend, served_as), ())

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.simulator import right_answer
+from gateway.simulator import Flood, right_answer
 from tests.harness import QUESTION, SDK_KEY, clients_requests, until
 
 ANN = {"x-api-key": SDK_KEY}
@@ -61,6 +61,30 @@ async def test_without_redis_a_gateway_has_its_own_responses_and_a_deletion_is_n
     redis.thaw()
     await in_mode(pair, "shared")
     assert [await statuses(pair, each) for each in (kept, deleted, meanwhile)] == [[200, 200], [404, 404], [200, 404]]
+
+
+@pytest.mark.parametrize("by", ["a reload", "a new gateway"])
+async def test_switching_text_off_takes_it_from_redis(start, redis, brisk, by):
+    shared = {"redis": {"url": redis.url}}
+    rig = await start("vllm", **shared)
+    rig.a.fail(Flood(at=20))
+    await rig.ask("responses")
+
+    async def held():
+        responses = await redis.client.keys("*:stored:*")
+        return bool(responses), '"excerpt":"!' in str(await redis.client.xrange("llm-gateway:v1:journal"))
+
+    async def none_is_held():
+        return await held() == (False, False)
+
+    assert await held() == (True, True)
+    no_text = shared | {"responses": {"keep_for": 0}, "incidents": {"excerpts": False}}
+    if by == "a reload":
+        await rig.reload(**no_text)
+    else:
+        await start("vllm", **no_text)
+    await until(none_is_held)
+    assert "flood" in [each["kind"] for each in await rig.incidents()]
 
 
 async def test_rates_hold_over_both_gateways_and_on_each_without_redis(pair, redis):

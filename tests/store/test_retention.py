@@ -7,6 +7,7 @@ import time
 import pytest
 
 from gateway.simulator import Loop
+from gateway.state import local
 from gateway.store import Record, Retention, Story, Text, queries, retention
 from gateway.store.batch import Batch
 from gateway.store.database import Database
@@ -53,6 +54,8 @@ async def test_a_response_is_gone_from_the_files_bytes(engine, path, how):
         else:
             await gateway.reload(**gateway.sections | {"responses": {"keep_for": 0.01 if how == "expired" else 0}})
         await until(lambda: SECRET.encode() not in on_disk(path))
+        await gateway.reload(**gateway.sections)
+        assert await response_status(gateway, got) == 404
     async with gateway_on(path, engine, responses=limits) as gateway:
         assert await response_status(gateway, got) == 404
 
@@ -68,6 +71,23 @@ async def test_excerpts_are_gone_from_the_files_bytes(engine, path, change):
         assert b"7-41-19" not in on_disk(path)
         assert "7-41-19" not in str(await gateway.incidents())
     assert QUESTION.encode() not in on_disk(path)
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+async def test_a_reload_that_switches_excerpts_off_takes_them_from_every_answer(engine, path, has_file, monkeypatch):
+    monkeypatch.setattr(local, "MAX_ENTRIES", 1)  # The trips then leave the journal.
+    engine.fail(Loop(sentence=f" Then {SECRET} again."), times=None)
+    async with gateway_on(path if has_file else ":memory:", engine) as gateway:
+
+        async def tells():
+            routes = "status", "incidents", "incidents?backend=a"
+            return ["7-41-19" in str(await gateway.get(f"/admin/{route}")) for route in routes]
+
+        await gateway.ask()
+        await gateway.send("POST", "/admin/backends/a/check")
+        assert await tells() == [True] * 3
+        await gateway.reload(**gateway.sections | {"incidents": {"excerpts": False}})
+        assert await tells() == [False] * 3
 
 
 def test_no_stale_copy_of_a_text_survives_the_rebalancing_of_pages(database, path):
