@@ -14,7 +14,7 @@ from gateway.answer.events import Delta
 from gateway.guard import Channel, Trip, Turn
 from gateway.guard.guard import MAX_EMPTY_DELTAS
 from gateway.guard.prompt import MAX_READ_CHARS
-from gateway.json import Json
+from gateway.json import Json, dumps
 from gateway.telemetry.incidents import Incident
 
 FORMAT_VERSION = 2
@@ -42,7 +42,7 @@ class Evidence:
 def save(folder: Path, incident: Incident, evidence: Evidence) -> str | None:
     """Gives the record's file name, if it was saved. Blocks, so it runs in a thread."""
     stem = f"trip-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(incident['time']))}-{incident['id']}"
-    request = orjson.dumps(evidence.body)
+    request = dumps(evidence.body)
     record = {
         "version": FORMAT_VERSION,
         "id": stem,

@@ -168,3 +168,9 @@ def test_size_is_bounded(tmp_path):
     assert (asked["content"][:5], asked["content"][-3:], result["role"]) == ("start", "end", "tool")
     assert captures.save(tmp_path, incident_at(1), replace(EVIDENCE, deltas=[Delta(0, Channel.CONTENT, huge)])) is None
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_long_integer_in_the_request_is_captured_with_all_its_digits(folder):
+    body = {"prompt": "Hi", "seed": 10**30}
+    name = captures.save(folder, incident_at(1), replace(EVIDENCE, body=body))
+    assert json.loads((folder / name).with_suffix(".request.json").read_text()) == body
