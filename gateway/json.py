@@ -1,5 +1,6 @@
 """JSON that came from a client or an engine, where any value may stand anywhere."""
 
+import math
 import re
 from typing import Any
 
@@ -49,10 +50,10 @@ def dig(value: Any, *path: str) -> Any:
 
 
 def whole_number(value: object) -> int | None:
-    """Engines accept 5, 5.0 and "5" alike."""
+    """Engines accept 5, 5.0 and "5" alike. JSON has no infinity, but 1e999 is read as that."""
     if isinstance(value, str) and value.isdecimal() and len(value) < 19:
         return int(value)
-    return int(value) if isinstance(value, int | float) else None
+    return int(value) if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else None
 
 
 def text_in(value: object) -> str:

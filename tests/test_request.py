@@ -8,8 +8,8 @@ SCHEMA = {"type": "array"}
 
 
 def test_whole_numbers_as_engines_read_them():
-    values = [5, 5.0, "5", "five", "-5", "²", "9" * 5000, None, [5]]
-    assert [whole_number(value) for value in values] == [5, 5, 5, *[None] * 6]
+    values = [5, 5.0, "5", "five", "-5", "²", "9" * 5000, None, [5], float("inf")]
+    assert [whole_number(value) for value in values] == [5, 5, 5, *[None] * 7]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Requests and answers that could be changed without a word."""
 
+import json
 import logging
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from gateway.apis.chat.encoder import ChatEncoder
 from gateway.guard import ChoiceGuard
 from gateway.simulator import Drop, Replace, SimulatedEngine, calls
-from tests.harness import clients_requests
+from tests.harness import PATHS, clients_requests, request_body
 from tests.server.kit import refusal, strike
 
 BIG = 123456789012345678901234567891
@@ -26,11 +27,21 @@ async def test_a_long_integer_in_a_call_reaches_the_client_with_all_its_digits(r
     assert str(BIG) in (await rig.ask(api, tools=2, stream=stream)).arguments
 
 
-async def test_a_limit_of_zero_does_not_lift_the_cap(start):
-    rig = await start("vllm", models={"sim": {"token_cap": 5}})
-    got = await rig.ask("responses", max_output_tokens=0)
-    assert (refusal(got), got.error["param"]) == ((400, "invalid_request"), "max_output_tokens")
+@pytest.mark.parametrize(
+    ("api", "field"), [("responses", "max_output_tokens"), ("chat", "max_completion_tokens"), ("chat", "max_tokens")]
+)
+async def test_a_limit_of_zero_does_not_lift_the_cap(start, api, field):
+    rig = await start("sglang", models={"sim": {"token_cap": 5}})
+    got = await rig.ask(api, limit=None, **{field: 0})
+    assert (refusal(got), got.error["param"]) == ((400, "invalid_request"), field)
     assert not clients_requests(rig.a)
+
+
+async def test_a_limit_too_large_for_a_float_is_capped(start):
+    rig = await start("vllm", models={"sim": {"token_cap": 5}})
+    body = json.dumps(request_body(limit=7)).replace("7", "1e999")
+    got = await rig.send("POST", PATHS["chat"], data=body, headers={"content-type": "application/json"})
+    assert (got.finishes, got.usage["completion_tokens"]) == (["length"], 5)
 
 
 @pytest.mark.parametrize(("api", "path"), [("messages", "/v1/messages"), ("responses", "/v1/responses")])
