@@ -186,6 +186,21 @@ async def test_an_engine_that_has_gone_bad_is_restarted_once_and_the_answer_arri
     assert (restarted["exit_status"], restarted["output"]) == (0, "The engine is starting.\n")
 
 
+@pytest.mark.parametrize("when", [None, is_long], ids=["on everything", "on long prompts"])
+async def test_a_restart_command_may_return_before_its_engine_has_stopped(start, when):
+    rig = await start("vllm", backends={"a": {"restart": ["true"]}}, health=QUICK | {"cooldown": 600})
+    rig.a.fail(Flood(), times=None, when=when, until="restarted")
+    asking = asyncio.create_task(rig.ask(question=LONG_QUESTION, stream=True))
+    await until(lambda: len(rig.backend("a").replicas["sim"].standing.recent) == 2)
+    later = asyncio.create_task(rig.ask(question=LONG_QUESTION))
+    await waiting(rig, 2)
+    await rig.a.stop()
+    await until(lambda: rig.backend("a").state == "down")
+    await rig.a.restart()
+    assert [got.text for got in [await asking, await later]] == [right_answer(LONG_QUESTION).text] * 2
+    assert (await kinds(rig)).count("restarted") == 1
+
+
 async def test_a_flood_that_needs_a_long_prompt_is_convicted_by_the_deep_canary(start):
     rig = await start("vllm")
     rig.a.fail(Flood(), times=None, when=is_long)
