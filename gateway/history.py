@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from gateway.guard import Turn
-from gateway.json import dumps
+from gateway.json import dig, dumps
 
 _ROLES: dict[str, Literal["system", "assistant", "tool"]] = {
     "system": "system",
@@ -12,11 +12,24 @@ _ROLES: dict[str, Literal["system", "assistant", "tool"]] = {
     "tool": "tool",
     "function": "tool",
 }
+_RESULT_ROLES = ("tool", "function")
 
 
 def turns_of(messages: Any) -> list[Turn]:
     """One turn for each message. An assistant's text ends in the arguments of its calls, and images are left out."""
     return [_turn(message) for message in messages] if isinstance(messages, list) else []
+
+
+def just_asked(messages: list[Any]) -> range:
+    """The places of the newest user turn's messages, or none if that turn carries a tool's result."""
+    roles = [dig(message, "role") for message in messages]
+    end = len(roles)
+    while end and roles[end - 1] not in ("user", *_RESULT_ROLES):
+        end -= 1
+    start = end
+    while start and roles[start - 1] != "assistant":
+        start -= 1
+    return range(0) if any(role in _RESULT_ROLES for role in roles[start:end]) else range(start, end)
 
 
 def _turn(message: Any) -> Turn:

@@ -11,6 +11,7 @@ from typing import Any
 
 from gateway.apis.translation import media_part, text_part
 from gateway.failure import Cause, Refusal
+from gateway.history import just_asked
 from gateway.json import Json, dig
 from gateway.mend import Mend
 
@@ -50,7 +51,7 @@ def without_files(messages: list[Any], field: str) -> tuple[list[Any], list[Mend
     places = [place for place, message in enumerate(messages) if _has_file(message)]
     if not places:
         return messages, []
-    messages, newest, left_out = list(messages), _newest_user_turn(messages), False
+    messages, newest, left_out = list(messages), just_asked(messages), False
     for place in places:
         parts = list(messages[place]["content"])
         for index, file in [(index, _File(part)) for index, part in enumerate(parts) if _is_file(part)]:
@@ -68,15 +69,3 @@ def _has_file(message: Any) -> bool:
 
 def _is_file(part: Any) -> bool:
     return type(part) is dict and part.get("type") == "file"
-
-
-def _newest_user_turn(messages: list[Any]) -> range:
-    """The places of its messages, or none if it carries a tool's result."""
-    roles = [dig(message, "role") for message in messages]
-    end = len(roles)
-    while end and roles[end - 1] not in ("user", "tool"):
-        end -= 1
-    start = end
-    while start and roles[start - 1] != "assistant":
-        start -= 1
-    return range(0) if "tool" in roles[start:end] else range(start, end)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 
-from gateway.history import text_of
+from gateway.history import just_asked, text_of
 from gateway.json import Json, dumps, loads, without_half_pairs
 
 IMAGE_LEFT_OUT = "[An image was left out here, because the model could not be given it.]"
@@ -90,19 +90,11 @@ def with_fewer_images(body: Json, most: int) -> Json:
         if part.get("type") == "image_url"
     ]
     surplus = images[: max(len(images) - most, 0)]
-    if not surplus or surplus[-1][0] >= _start_of_question(messages):
+    changed = {turn for turn, _ in surplus}
+    if changed.intersection(just_asked(messages)):
         return body
-    for turn in {turn for turn, _ in surplus}:
+    for turn in changed:
         messages[turn] = messages[turn] | {"content": list(messages[turn]["content"])}
     for turn, place in surplus:
         messages[turn]["content"][place] = {"type": "text", "text": IMAGE_LEFT_OUT}
     return body | {"messages": messages}
-
-
-def _start_of_question(messages: list[Json]) -> int:
-    """Where the newest user turn begins, or the end if that turn carries a tool's result."""
-    roles = [message["role"] for message in messages]
-    while roles and roles[-1] == "assistant":
-        roles.pop()
-    newest = list(takewhile(lambda role: role != "assistant", reversed(roles)))
-    return len(messages) if "tool" in newest or "function" in newest else len(roles) - len(newest)

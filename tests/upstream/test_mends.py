@@ -163,8 +163,9 @@ async def test_half_a_surrogate_pair_in_the_body(start, api):
         ([said("user", images(1, 2)), said("assistant", "Two."), said("user", images(3, 4))], images(2, 3, 4)),
         ([ASKED, *called("{}"), said("user", images(1, 2, 3, 4))], images(2, 3, 4)),
         ([said("user", images(1)), said("assistant", "One."), said("user", images(2, 3, 4, 5))], None),
+        ([said("user", images(1, 2, 3, 4)), said("assistant", "I see"), said("system", "Go on.")], None),
     ],
-    ids=["earlier", "from a tool", "just asked about"],
+    ids=["earlier", "from a tool", "just asked about", "before a system turn"],
 )
 async def test_the_oldest_images_are_left_out_but_never_those_of_the_question(start, turns, kept):
     rig = await start(SimulatedEngine(template=Template(most_images=3)))
