@@ -2,9 +2,8 @@
 
 import errno
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
-from functools import cached_property, partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from itertools import islice
 from socket import gaierror
@@ -13,29 +12,21 @@ from typing import cast
 import aiohttp
 import httpx
 from aiohttp.http import HttpProcessingError
-from yarl import URL
 
 from gateway.background import Lag
 from gateway.failure import Cause, Failure, Refusal
-from gateway.upstream.beat import Beat
+from gateway.request import Headers
 from gateway.upstream.server import Server
+from gateway.upstream.transport import KEEP_ALIVE_SECONDS, AiohttpTransport, reader_of
 
 MAX_ERROR_BYTES = 2**20
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, HttpProcessingError, OSError)
 
-# Engines close idle connections after five seconds, and reusing one at that moment fails.
-_KEEP_ALIVE_SECONDS = 2
-# With more, a gateway that falls behind decodes thousands of events at once, and each costs half as much again.
-_READ_BUFFER_BYTES = 2**14
 _OWN_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
 _DROPS = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, httpx.ReadError, httpx.RemoteProtocolError)
 _TIMEOUTS = (TimeoutError, httpx.TimeoutException)
 _MOST_CAUSES = 16
-_READ = "llm_gateway.read"
-_REST = "llm_gateway.rest"
 _JSON = b"application/json"
-
-Headers = Sequence[tuple[bytes, bytes]]
 
 
 class _Lagged(TimeoutError):
@@ -47,60 +38,8 @@ class _NoCookies(httpx.Cookies):
         """A jar would grow with whatever a backend sends, and filling it is slow."""
 
 
-class _Http(httpx.AsyncClient):
+class _CookielessClient(httpx.AsyncClient):
     cookies = _NoCookies()  # type: ignore[override]
-
-
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._response.content.iter_any()
-
-    async def aclose(self) -> None:
-        self._response.release()
-
-
-class _Transport(httpx.AsyncBaseTransport):
-    """Carries httpx's requests over aiohttp: httpx's own pool takes twice the CPU a token and three times a request."""
-
-    def __init__(self, tls: ssl.SSLContext) -> None:
-        self._tls = tls
-        self._beat = Beat()
-
-    @cached_property
-    def _session(self) -> aiohttp.ClientSession:
-        """It can only be made in a running event loop."""
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=self._tls),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            read_bufsize=_READ_BUFFER_BYTES,
-            skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
-            auto_decompress=False,
-        )
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        response = await self._session.request(
-            request.method,
-            URL(str(request.url), encoded=True),
-            headers=request.headers.multi_items(),
-            data=request.content or None,
-            allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(connect=request.extensions["timeout"]["connect"]),
-            server_hostname=request.extensions.get("sni_hostname"),
-        )
-        # Iterating over the stream would pass each token through three more layers.
-        direct = {_READ: response.content.readany, _REST: partial(self._rest, response)}
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response), extensions=direct)
-
-    def _rest(self, response: aiohttp.ClientResponse) -> None:
-        """A response that has come whole has given its connection back, and another request may be using it."""
-        if (connection := response.connection) and (socket := connection.transport):
-            self._beat.rest(socket)
-
-    async def aclose(self) -> None:
-        await self._session.close()
 
 
 class _Detaching(httpx.AsyncByteStream):
@@ -122,11 +61,11 @@ class Client:
     def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.lag = Lag()
         tls = httpx.create_ssl_context()
-        self._generations = _Http(transport=transport or _Transport(tls), trust_env=False)
+        self._generations = _CookielessClient(transport=transport or AiohttpTransport(tls), trust_env=False)
         self._http = httpx.AsyncClient(
             transport=transport,
             verify=tls,
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS),
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
             trust_env=False,
         )
@@ -183,18 +122,6 @@ def _request(
     )
     request.read()
     return request
-
-
-def reader_of(response: httpx.Response) -> Callable[[], Awaitable[bytes]]:
-    """A function that gives what has arrived of the body, and no bytes at its end."""
-    if _READ in response.extensions:
-        return cast(Callable[[], Awaitable[bytes]], response.extensions[_READ])
-    return partial(anext, (chunk async for chunk in cast(httpx.AsyncByteStream, response.stream) if chunk), b"")
-
-
-def rest_of(response: httpx.Response) -> Callable[[], None]:
-    """A function that leaves the body unread until the next beat. An injected transport has no socket to rest."""
-    return cast(Callable[[], None], response.extensions.get(_REST, lambda: None))
 
 
 async def read_whole(response: httpx.Response, limit: int) -> bytes:

@@ -9,7 +9,6 @@ from functools import partial
 from urllib.parse import quote
 
 import httpx
-import orjson
 
 from gateway.answer.checks import check
 from gateway.background import Deadline, drop_tracebacks
@@ -20,15 +19,8 @@ from gateway.request import Upload
 from gateway.telemetry import AttemptReport, Place
 from gateway.threads import in_thread
 from gateway.upstream.attempt import Attempt
-from gateway.upstream.client import (
-    MAX_ERROR_BYTES,
-    NETWORK_ERRORS,
-    Client,
-    connection_failure,
-    read_whole,
-    reader_of,
-    rest_of,
-)
+from gateway.upstream.client import MAX_ERROR_BYTES, NETWORK_ERRORS, Client, connection_failure, read_whole
+from gateway.upstream.transport import reader_of, rest_of
 
 USAGE_SECONDS = 5
 """How long to wait for the usage that follows the last finish."""
@@ -73,17 +65,18 @@ class Transfer:
     async def run(self) -> None:
         """Afterwards the attempt is closed, unless this was cancelled."""
         attempt, timeouts = self._attempt, self._request.settings.timeouts
-        deadline = Deadline(self._first_wait(), min(timeouts.stall, timeouts.first_token), self._time_out)
+        period = min(timeouts.stall, timeouts.first_token)
+        deadline = Deadline(self._first_wait(), period, lambda: self._end_reading(_Silence()))
         self._server.awaited[deadline] = deadline.at - timeouts.first_token
         # In a task of its own, each token wakes two frames instead of the whole server's, and a cancelled request
         # can tell the engine to stop before the connection closes.
         reader = asyncio.create_task(self._read(deadline))
         try:
-            self._explain(await self._over)
+            self._take_error(await self._over)
             verdict = None
             if draft := attempt.draft():
                 verdict = await in_thread(partial(check, draft)) if draft.needs_schemas else check(draft)
-            if unsent := attempt.close(verdict):  # at once, or a keep-alive could overtake it
+            if unsent := attempt.close(verdict):  # With any pause here, a keep-alive could overtake it.
                 await self._emit(unsent)
         except BaseException:
             attempt.failure = _CANCELLED
@@ -125,9 +118,6 @@ class Transfer:
         tokens = min(filter(None, (self._attempt.plan.token_limit, target.card.context)), default=ASSUMED_TOKEN_LIMIT)
         return request.settings.timeouts.first_token + max(tokens, 0) * (target.token_seconds or ASSUMED_TOKEN_SECONDS)
 
-    def _time_out(self) -> None:
-        self._end_reading(_Silence())
-
     def _end_reading(self, error: Exception | None) -> None:
         if not self._over.done():
             self._over.set_result(error)
@@ -167,7 +157,9 @@ class Transfer:
         if content_type in self._request.route.other_types:
             said = [(name, response.headers[name]) for name in _DESCRIBE_BODY if name in response.headers]
             self._attempt.answer.headers[:] = [(name.encode(), value.encode()) for name, value in said]
-        for _ in self._attempt.feed_whole(body, content_type) if not self._over.done() else ():
+        if self._over.done():
+            return
+        for _ in self._attempt.feed_whole(body, content_type):
             await asyncio.sleep(0)
             if self._over.done():
                 return
@@ -182,7 +174,8 @@ class Transfer:
             if attempt.done or is_over():
                 continue
             now = clock()
-            left, deadline.at = deadline.at - now, math.inf  # the engine is not to blame for a slow client
+            # The clock stops while the client is written to, since the engine is not to blame for a slow one.
+            left, deadline.at = deadline.at - now, math.inf
             for data in feed(chunk):
                 await (emit(data) if data else asyncio.sleep(0))
                 if is_over():
@@ -206,7 +199,7 @@ class Transfer:
                 self._reserve(attempt.answer.transcript.size)
                 await asyncio.sleep(0)
 
-    def _explain(self, error: Exception | None) -> None:
+    def _take_error(self, error: Exception | None) -> None:
         attempt = self._attempt
         if isinstance(error, Refusal):
             attempt.fail(error.failure)
@@ -249,7 +242,7 @@ class Transfer:
 
         async def abort(rid: str) -> None:
             with suppress(Refusal, *NETWORK_ERRORS):
-                order = orjson.dumps({"rid": rid})
+                order = dumps({"rid": rid})
                 await self._client.fetch(
                     self._server.as_admin(), path, order, connect=ABORT_SECONDS, limit=MAX_ERROR_BYTES
                 )

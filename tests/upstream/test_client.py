@@ -2,8 +2,9 @@ import asyncio
 from contextlib import aclosing
 
 from gateway.config import BackendConfig
-from gateway.upstream.client import Client, reader_of
+from gateway.upstream.client import Client
 from gateway.upstream.server import Server
+from gateway.upstream.transport import reader_of
 
 
 async def test_a_backlog_is_read_whole_and_a_little_at_a_time():
