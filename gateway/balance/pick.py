@@ -12,7 +12,7 @@ NEAR_TIE = 1.25
 """Speeds are noisy, so estimates this close are equal, and the work is shared."""
 HOME_ADVANTAGE = 2
 """A move leaves a cache behind for every later turn too, so a conversation stays unless it would gain this much."""
-DOUBT_ROUNDS = 200
+UNMEASURED_ROUNDS = 200
 """A backend that is passed over is not measured. After this many rounds, it may have become twice as fast."""
 NEGLIGIBLE_SECONDS = 0.05
 ASSUMED_TOKEN_SECONDS = 0.02
@@ -73,7 +73,7 @@ def choose(free: Collection[Load], work: Work, now: float) -> Load:
     tied = [
         load
         for load, estimate in zip(loads, seconds, strict=True)
-        if estimate <= bound or estimate <= bound * (1 + (turn - load.last_turn) / DOUBT_ROUNDS)
+        if estimate <= bound or estimate <= bound * (1 + (turn - load.last_turn) / UNMEASURED_ROUNDS)
     ]
     least = min([load.share for load in tied])
     idlest = [load for load in tied if load.share == least]

@@ -1,7 +1,7 @@
 """What a request needs of the fleet, and so which replicas may take its next attempt. No I/O."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from gateway.config import Config
 from gateway.failure import Cause, Failure, Refusal, Trait
 from gateway.fleet.catalog import Catalog
 from gateway.fleet.replica import Replica
+from gateway.guard import Trip
 from gateway.request import Request
 from gateway.telemetry import AttemptReport
 
@@ -26,18 +27,22 @@ class PastAttempt(NamedTuple):
         return self.step.failure
 
     @property
-    def was_mended(self) -> bool:
+    def trip(self) -> Trip | None:
+        return self.step.trip
+
+    @property
+    def was_reshaped(self) -> bool:
         """The next attempt is this one in another form, such as with a refusal mended or a thought closed."""
         return self.failure is not None and self.failure.has(Trait.RESHAPED)
 
     @property
-    def was_refused(self) -> bool:
+    def was_unreachable(self) -> bool:
         return self.failure is not None and self.failure.cause is Cause.UNREACHABLE
 
     @property
     def met_an_outage(self) -> bool:
         """Its connection failed, and so did a later probe's. The engine never saw it, so it costs no attempt."""
-        return self.was_refused and self.replica.backend.last_gone > self.ended
+        return self.was_unreachable and self.replica.backend.last_gone > self.ended
 
     @property
     def awaits_probe(self) -> bool:
@@ -65,6 +70,16 @@ class Offer(NamedTuple):
     """Those that will do if their next probe passes. No later request takes their slots meanwhile."""
 
 
+class _Rank(NamedTuple):
+    """The lowest is the best."""
+
+    tier: int
+    model_position: int
+    failures: int
+    suspected: bool
+    """A second flood would end the request, so a replica whose canaries are pending comes later."""
+
+
 @dataclass(slots=True)
 class Routing:
     request: Request
@@ -72,14 +87,14 @@ class Routing:
     models: Sequence[str]
     """The one that was asked for, then the fallbacks that may still be used."""
     key: str = ""
-    accepts: Callable[[Replica], bool] | None = None
-    """Set when only some replicas could take the next attempt, such as those that can continue an answer."""
+    continues: bool = False
+    """The next attempt carries on a cut answer, which not every replica can do."""
     tried: list[PastAttempt] = field(default_factory=list)
     marks: Sequence[Mark] | None = None
     match: Match | None = None
     began: float = field(default_factory=time.time)
-    spent: str | None = None
-    """Why it may have no further attempt, unless one is given back."""
+    limit_reached: str | None = None
+    """Why it may have no further attempt, as a sentence for the client. A cure or an outage gives attempts back."""
     waits: bool = True
     """Whether it may wait for a replica that is away."""
     given_back: int = 0
@@ -93,29 +108,27 @@ class Routing:
     def take_back_if_cured(self) -> None:
         """This happens once only, or a prompt that breaks its engine would use up all of the engine's restarts."""
         if self.tried and not self.given_back and any(each.was_cured for each in self.tried):
-            self.given_back, self.spent = len(self.tried), None
-        elif self.spent and self.tried[-1].met_an_outage:
-            self.spent = None
+            self.given_back, self.limit_reached = len(self.tried), None
+        elif self.limit_reached and self.tried[-1].met_an_outage:
+            self.limit_reached = None
 
     def offer(self, catalog: Catalog) -> Offer | None:
         """The replicas of the best rank. If all of them are full the request waits, and does not settle for worse."""
-        if not (self.tried or self.accepts) and (
-            ready := catalog.in_rotation(self.config.served_names(self.models[0]))
-        ):
+        any_will_do = not (self.tried or self.request.prefilled)
+        if any_will_do and (ready := catalog.in_rotation(self.config.served_names(self.models[0]))):
             return Offer(self.models[0], ready)
-        if self.tried and (last := self.tried[-1]).was_mended and self._could_serve(last.replica):
+        if self.tried and (last := self.tried[-1]).was_reshaped and self._could_serve(last.replica):
             return Offer(last.model, [last.replica])  # It has the conversation's cache, and the mend is for it.
-        ranked: dict[tuple[int, int, int, bool], list[Replica]] = {}
-        for position, replica, failures in () if self.spent else self._candidates(catalog):
+        ranked: dict[_Rank, list[Replica]] = {}
+        for position, replica, failures in () if self.limit_reached else self._candidates(catalog):
             if self._could_serve(replica):
-                # A second flood would end the request, so a replica whose canaries are pending comes later.
-                rank = _tier(replica, failures), position, len(failures), replica.suspected
+                rank = _Rank(_tier(replica, failures), position, len(failures), replica.suspected)
                 ranked.setdefault(rank, []).append(replica)
         if (best := min(ranked, default=None)) is None:
             return None
         unprobed = {each.replica for each in self.tried if each.awaits_probe}
         ready = [replica for replica in ranked[best] if replica not in unprobed]
-        return Offer(self.models[best[1]], ready, after_probe=() if ready else ranked[best])
+        return Offer(self.models[best.model_position], ready, after_probe=() if ready else ranked[best])
 
     def expected(self, catalog: Catalog, since: float) -> list[Replica]:
         """The replicas that are worth waiting for when there is no offer. `since` is when the wait began."""
@@ -134,30 +147,27 @@ class Routing:
         )
 
     def require_prefill(self, catalog: Catalog) -> None:
-        """Keeps the request from replicas that would take the client's unfinished turn for a finished one."""
-        request = self.request
-        self.accepts = accepts = lambda replica: replica.target.takes_prefill(request)
+        """Raises a Refusal if every replica would take the client's unfinished turn for a finished one."""
         replicas = [each for model in self.models for each in catalog.replicas(self.config.served_names(model))]
-        if replicas and not any(map(accepts, replicas)):
+        if replicas and not any(each.target.takes_prefill(self.request) for each in replicas):
             problem = "This model's engine cannot continue a prefill. End the conversation with a user's turn."
             raise Refusal(Cause.INVALID_REQUEST, problem, "messages")
 
     def _candidates(self, catalog: Catalog) -> Iterator[tuple[int, Replica, list[Failure]]]:
         """Those that suit the request, whatever their state, each with its model's position and its failures."""
-        counted = [each for each in self.counted if not each.was_mended]
+        counted = [each for each in self.counted if not each.was_reshaped]
         for position, model in enumerate(self.models):
             for replica in catalog.replicas(self.config.served_names(model)):
                 if self._suits(model, replica):
-                    yield (
-                        position,
-                        replica,
-                        [each.failure for each in counted if each.replica is replica and each.failure],
-                    )
+                    failures = [each.failure for each in counted if each.replica is replica and each.failure]
+                    yield position, replica, failures
 
     def _suits(self, model: str, replica: Replica) -> bool:
         if any(each.replica is replica and each.failure and each.failure.has(Trait.MISFIT) for each in self.tried):
             return False
-        if self.accepts and not self.accepts(replica):
+        if self.continues and not replica.target.continues(self.request):
+            return False
+        if self.request.prefilled and not replica.target.takes_prefill(self.request):
             return False
         return all(
             model == tried.model and (replica.card.context or 0) > (tried.replica.card.context or 0)
@@ -180,10 +190,10 @@ class Routing:
     def _would_serve(self, replica: Replica, failures: Sequence[Failure]) -> bool:
         """Whether it would take the request once it is back, or cured."""
         readmission_may_follow = replica.awaits_cure or (replica.standing.quarantined and self._is_away(replica))
-        if not self.spent:
+        if not self.limit_reached:
             return self._is_away(replica) or readmission_may_follow
         last = self.tried[-1]
-        if last.replica is replica and last.awaits_probe and last.was_refused:
+        if last.replica is replica and last.awaits_probe and last.was_unreachable:
             return True
         return readmission_may_follow and not self.given_back and any(each.has(Trait.CANARY) for each in failures)
 

@@ -42,13 +42,13 @@ class Progress(NamedTuple):
 
 
 def approach_for(replica: Replica, tried: Sequence[PastAttempt], retry: Retry, headers: Headers) -> Approach:
-    room = retry.max_attempts - _spent(tried)
+    attempts_left = retry.max_attempts - _spent(tried)
     salads, loops = _ending_in(tried, Cause.SALAD), _ending_in(tried, *_REPEATS)
     return Approach(
-        patient=room < STEPS_OF_A_SECOND_OPINION or bool(_ending_in(tried, *_TRIPS)),
+        patient=attempts_left < STEPS_OF_A_SECOND_OPINION or bool(_ending_in(tried, *_TRIPS)),
         patient_with_salad=bool(salads) and all(each.replica is not replica for each in salads),
         resamples=bool(_endless(tried)) and not _would_alter_data(tried, retry),
-        closes_thought=bool(loops) and _closable(loops[-1], retry) and (bool(_endless(tried)) or room <= 1),
+        closes_thought=bool(loops) and _closable(loops[-1], retry) and (bool(_endless(tried)) or attempts_left <= 1),
         hold_everything=bool(_ending_in(tried, Cause.DOUBT)),
         headers=headers,
     )
@@ -94,8 +94,8 @@ def pause(progress: Progress) -> float:
 
 
 def is_rescue(tried: Sequence[PastAttempt]) -> bool:
-    """Whether an attempt follows a failure. A refusal that was mended is none."""
-    return not all(each.was_mended for each in tried)
+    """Whether the next attempt follows a failure. A mended refusal or a closed thought does not count as one."""
+    return not all(each.was_reshaped for each in tried)
 
 
 def _spent(tried: Sequence[PastAttempt]) -> int:
@@ -107,24 +107,24 @@ def _ending_in(tried: Sequence[PastAttempt], *causes: Cause) -> list[PastAttempt
 
 
 def _endless(tried: Sequence[PastAttempt]) -> list[PastAttempt]:
-    """The loops that a second opinion has confirmed. One that reached the token limit, twice, is as good as that."""
+    """The loops that outlasted patience. Any loop after the first counts too, as the token limit may have ended it."""
     loops = _ending_in(tried, *_REPEATS)
-    return [each for number, each in enumerate(loops) if number or (each.step.trip and each.step.trip.confirmed)]
+    return [each for number, each in enumerate(loops) if number or (each.trip and each.trip.confirmed)]
 
 
 def _would_alter_data(tried: Sequence[PastAttempt], retry: Retry) -> bool:
     return not retry.sampling_after_loop and any(
-        each.step.trip and each.step.trip.structured and not _closable(each, retry) for each in _endless(tried)
+        each.trip and each.trip.structured and not _closable(each, retry) for each in _endless(tried)
     )
 
 
 def _closable(loop: PastAttempt, retry: Retry) -> bool:
-    return retry.close_thoughts and loop.step.trip is not None and loop.step.trip.channel is Channel.REASONING
+    return retry.close_thoughts and loop.trip is not None and loop.trip.channel is Channel.REASONING
 
 
 def _same_loop_twice(tried: Sequence[PastAttempt]) -> bool:
     """Units are compared as sets of characters, since each attempt may be caught at another offset."""
-    trips = [each.step.trip for each in _ending_in(tried, *_TRIPS) if each.step.trip]
+    trips = [each.trip for each in _ending_in(tried, *_TRIPS) if each.trip]
     return len({frozenset("" if trip.kind is Kind.DRIFT else trip.excerpt) for trip in trips}) < len(trips)
 
 

@@ -5,7 +5,6 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple, cast
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
@@ -15,13 +14,11 @@ from gateway.answer.events import Ending
 from gateway.answer.resume import Continue, Impossible
 from gateway.balance import Balancer, Lease, PastAttempt, Routing
 from gateway.failure import Cause, Refusal
-from gateway.fleet import Replica
 from gateway.guard import repeated_calls
 from gateway.health import Blame
 from gateway.json import Body
 from gateway.relay import policy
 from gateway.relay.policy import Progress
-from gateway.request import Request
 from gateway.telemetry import Telemetry, Trace
 from gateway.telemetry.captures import Evidence
 from gateway.text import CHARS_PER_TOKEN
@@ -51,7 +48,7 @@ class Relay:
 
 
 class _Doubtful(NamedTuple):
-    """An answer in reserve."""
+    """A doubtful answer, kept in case the next attempt is no better."""
 
     ending: Ending
     model: str
@@ -80,8 +77,8 @@ class _Attempts:
             ending = self._last_resort(why_stopped) if self._last_bytes is None else self._last_bytes
             return ending
         finally:
-            left = any(step.failure and step.failure.cause is Cause.CANCELLED for step in trace.steps)
-            if ending is not None or transcript.shown or left:
+            client_left = any(step.failure and step.failure.cause is Cause.CANCELLED for step in trace.steps)
+            if ending is not None or transcript.shown or client_left:
                 # An engine that was stopped early may not have said how long the prompt is.
                 guess = math.ceil(sum(map(len, self._request.texts)) / CHARS_PER_TOKEN)
                 trace.prompt_tokens, trace.tokens = transcript.prompt_tokens or guess, transcript.tokens
@@ -101,7 +98,7 @@ class _Attempts:
         except Refusal as refusal:
             if not (self._routing.counted or self._doubtful or self._answer.transcript.shown):
                 raise
-            return self._routing.spent or refusal.failure.message
+            return self._routing.limit_reached or refusal.failure.message
         return (policy.is_worth_retrying(progress) and policy.reason_to_stop(progress)) or ""
 
     async def _step(self) -> Progress:
@@ -120,14 +117,11 @@ class _Attempts:
         if self._last_bytes is not None:
             return Progress(routing.tried, retry)
         resume = transcript.resume()
-        if isinstance(resume, Continue):
-            routing.accepts = partial(_can_continue, self._request)
-        elif not self._request.prefilled:
-            routing.accepts = None
+        routing.continues = isinstance(resume, Continue)
         if transcript.shown:
             routing.models = [lease.model]
         progress = Progress(routing.counted or routing.tried, retry, resume, exhausted=transcript.exhausted)
-        routing.spent = policy.limit_reached(progress)
+        routing.limit_reached = policy.limit_reached(progress)
         routing.waits = self._doubtful is None  # A doubtful answer now is better than a wait.
         if offer := routing.offer(balancer.roster.catalog):
             return progress._replace(candidates=offer.replicas, waits=not offer.replicas)
@@ -159,7 +153,8 @@ class _Attempts:
             if attempt.failure and attempt.failure.cause is Cause.OVERFLOW and roomiest:
                 spent = transcript.earlier_tokens
                 attempt.failure = await self._room.after(attempt.failure, attempt.target, attempt.plan, spent)
-            if self._doubtful and self._answer.encoder.opened:  # its events no longer follow on from the client's
+            if self._doubtful and self._answer.encoder.opened:
+                # The client has since had other events, so the kept answer's own no longer follow on.
                 self._doubtful = self._doubtful._replace(ending=replace(self._doubtful.ending, revised=True))
             self._take_ending(attempt, lease)
         finally:
@@ -203,10 +198,6 @@ class _Attempts:
                 trace.truncated, trace.finish_reason = True, "length"
                 return last
         raise Refusal.of(policy.final_failure(self._routing.tried, why_stopped, transcript.shown))
-
-
-def _can_continue(request: Request, replica: Replica) -> bool:
-    return replica.target.continues(request)
 
 
 def _evidence(attempt: Attempt) -> Evidence | None:
