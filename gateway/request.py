@@ -15,6 +15,7 @@ from gateway.mend import Mend
 CHAT_PATH = "/v1/chat/completions"
 COMPLETIONS_PATH = "/v1/completions"
 EMBEDDINGS_PATH = "/v1/embeddings"
+TOKENIZE_PATH = "/tokenize"
 LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
 """The fields that may hold the token limit. The first that is set wins."""
 MAX_ECHOED_PROMPTS = 1024

@@ -15,24 +15,14 @@ from gateway.request import Request
 from gateway.sse import COMMENT, DONE, data_frame
 
 _MODEL = re.compile(rb'"model":\s*"(?:[^"\\]|\\.)*"')
-_ENDS = 4096
+_SEARCHED_BYTES = 4096
+"""In a large answer, the name is looked for only this far from each end."""
 _LARGE_BYTES = 2**18
 
 
 class Relayed(Api):
     def encoder(self, request: Request, body: Json) -> Encoder:
         return _RelayedEncoder(request)
-
-
-class CountEncoder(Encoder):
-    """The size of another API's prompt, beside the fields that this API always has."""
-
-    def __init__(self, request: Request, fields: Json) -> None:
-        super().__init__(request)
-        self._fields = fields
-
-    def whole(self, ending: Ending) -> bytes:
-        return orjson.dumps(self._fields | {"input_tokens": ending.usage.prompt})
 
 
 class _RelayedEncoder(Encoder):
@@ -49,7 +39,7 @@ class _RelayedEncoder(Encoder):
             except orjson.JSONEncodeError:
                 raise Refusal(Cause.BAD_RESPONSE, "sent JSON that is nested too deeply") from None
         # The name is changed where it stands, since even a copy would hold up other requests.
-        found = _MODEL.search(raw, 0, _ENDS) or _MODEL.search(raw, max(len(raw) - _ENDS, 0))
+        found = _MODEL.search(raw, 0, _SEARCHED_BYTES) or _MODEL.search(raw, max(len(raw) - _SEARCHED_BYTES, 0))
         if found is None:
             return raw
         body = raw if isinstance(raw, bytearray) else bytearray(raw)

@@ -15,6 +15,7 @@ from gateway.failure import Cause, Refusal
 from gateway.json import MALFORMED, Json, whole_number
 
 MAX_QUOTED_CHARS = 60
+NO_SUCH_TOOL = "forces a call, but the request has no such tool that the client runs"
 MEDIA_PARTS = frozenset({"image_url", "audio_url", "input_audio", "video_url"})
 
 
@@ -42,6 +43,7 @@ class Translation:
         """The model is to carry on the last turn, which is the assistant's."""
         self._turns: list[Json] = []
         self._place = ""
+        """The path of the value that is being read, such as `messages[2].content[0]`."""
 
     def read(self, body: Json, table: Mapping[str, Fate | Refused | Callable[[Self, Any], None]], turns: str) -> Json:
         """Fields are read in the table's order. `turns` names the one that holds the conversation."""
@@ -49,12 +51,13 @@ class Translation:
         self.chat = {name: value for name, value in given.items() if table.get(name, Fate.PASSED) is Fate.PASSED}
         if self.chat.pop("n", 1) != 1:
             self.refuse("must be left out, since this API gives one answer", at="n")
-        for self._place, fate in table.items():
-            if isinstance(fate, Refused) and given.get(self._place):
+        for name, fate in table.items():
+            self._place = name
+            if isinstance(fate, Refused) and given.get(name):
                 self.refuse(f"is not supported. {fate.advice}")
-            if callable(fate) and self._place in given:
+            if callable(fate) and name in given:
                 try:
-                    fate(self, given[self._place])
+                    fate(self, given[name])
                 except KeyError as missing:
                     self.refuse("is required", at=f"{self._place}.{missing.args[0]}")
                 except MALFORMED:
@@ -124,7 +127,7 @@ class Translation:
         # Engines refuse these two fields in a request that has no tools.
         chat.pop("parallel_tool_calls", None)
         if chat.pop("tool_choice", "auto") not in ("auto", "none"):
-            self.refuse("forces a call, but the request has no such tool that the client runs", at="tool_choice")
+            self.refuse(NO_SUCH_TOOL, at="tool_choice")
         return chat
 
 

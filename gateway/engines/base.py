@@ -151,14 +151,11 @@ class Engine:
 
     def streams_alike(self, request: Request, version: Version) -> bool:
         """Whether a stream has all that an unstreamed answer would."""
-        get = request.body.get
-        # Parsers hold text back in a stream and its logprobs are lost with it. Zero asks for logprobs too.
-        if any(get(key) is not None and get(key) is not False for key in ("logprobs", "prompt_logprobs")):
+        body = request.body
+        # Parsers hold text back in a stream, and its logprobs are lost with it. Tool parsers run other code there.
+        if request.wants_logprobs or request.offers_tools or request.token_limit == 0:
             return False
-        if sets(request.body, _LOST_IN_STREAMS) or get("best_of") not in (None, get("n") or 1):
-            return False
-        # Tool parsers run other code for a stream.
-        return request.token_limit != 0 and not (get("tools") or get("functions"))
+        return not sets(body, _LOST_IN_STREAMS) and body.get("best_of") in (None, body.get("n") or 1)
 
     def prepare(self, body: Json, path: str, card: Card, version: Version, streamed: bool) -> Json:
         """The body as this engine must get it. Everything that the gateway does not understand stays as it came."""

@@ -19,9 +19,8 @@ def after_refusal(effort: object, said: str, known: StandIns) -> StandIns:
     named = set(re.findall(r"[a-z]+", said)).intersection(SCALE) - {effort, *known}
     place = SCALE.index(effort)
     nearest = min(named, key=lambda each: (abs(SCALE.index(each) - place), -SCALE.index(each)), default=None)
-    return {refused: nearest if instead == effort else instead for refused, instead in known.items()} | {
-        effort: nearest
-    }
+    others = {refused: nearest if instead == effort else instead for refused, instead in known.items()}
+    return others | {effort: nearest}
 
 
 def replaced(body: Json, stand_ins: StandIns) -> Json:

@@ -46,13 +46,8 @@ class Judge:
         self.spared: Trip | None = None
         """The latest trip that was met with patience."""
         self.recorded: list[Delta] | None = [] if record else None
-        self._request, self._hold, self._shown, self._is_patient, self._canary = (
-            request,
-            hold,
-            shown,
-            is_patient,
-            canary,
-        )
+        self._request, self._hold, self._shown = request, hold, shown
+        self._is_patient, self._canary = is_patient, canary
         self._prompt = Prompt(request.turns)
         self._choices: dict[int, _Choice] = {}
         self._guards_left = MAX_GUARDED_CHOICES if request.route.guarded and request.mode != "disabled" else 0

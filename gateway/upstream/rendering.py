@@ -21,7 +21,7 @@ from gateway.engines.template import (
 )
 from gateway.failure import Cause, Refusal
 from gateway.json import Json, dig, dumps, loads
-from gateway.request import with_thinking
+from gateway.request import TOKENIZE_PATH, with_thinking
 from gateway.upstream.client import NETWORK_ERRORS, Client
 from gateway.upstream.server import Server
 
@@ -91,7 +91,7 @@ class _Examination:
     async def _render(self, body: Json) -> str | None:
         """None if the engine refuses, or has no way to say."""
         named = {"model": self._card.name}
-        tokens = dig(await self._ask("/tokenize", named | body), "tokens")
+        tokens = dig(await self._ask(TOKENIZE_PATH, named | body), "tokens")
         if not isinstance(tokens, list):
             return None
         decoded = await self._ask("/detokenize", named | {"tokens": tokens, "skip_special_tokens": False})

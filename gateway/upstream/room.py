@@ -8,7 +8,7 @@ from dataclasses import replace
 from gateway.failure import Cause, Failure, Refusal
 from gateway.json import Json, count_in, dumps, loads
 from gateway.mend import Mend
-from gateway.request import Request
+from gateway.request import TOKENIZE_PATH, Request
 from gateway.upstream.client import NETWORK_ERRORS, Client
 from gateway.upstream.mends import mended
 from gateway.upstream.plan import Plan
@@ -28,7 +28,7 @@ _PROMPT = re.compile(r"request has (\d{1,9}) input tokens|(\d{1,9}) (?:tokens fr
 
 
 class Room:
-    """One request's search for a token limit that fits. It is for a replica beside which there is no larger one."""
+    """One request's search for a token limit that fits. It is used only when no replica has a larger context."""
 
     def __init__(self, client: Client, request: Request) -> None:
         self._client = client
@@ -69,7 +69,9 @@ class Room:
         question = dumps(server.engine.to_tokenize(body))
         with suppress(Refusal, ValueError, *NETWORK_ERRORS):
             async with asyncio.timeout(COUNT_SECONDS):
-                _, page = await self._client.fetch(server, "/tokenize", question, connect=connect, limit=MAX_PAGE_BYTES)
+                _, page = await self._client.fetch(
+                    server, TOKENIZE_PATH, question, connect=connect, limit=MAX_PAGE_BYTES
+                )
             return count_in(loads(page), "count")
         return None
 

@@ -8,8 +8,20 @@ from typing import Any
 import orjson
 
 from gateway.answer.encoder import Encoder
-from gateway.answer.events import ARGUMENTS, CONTENT, REASONING, Delta, Ending, Event, Finish, Usage, text_of
+from gateway.answer.events import (
+    ARGUMENTS,
+    CONTENT,
+    REASONING,
+    Delta,
+    Ending,
+    Event,
+    Finish,
+    Usage,
+    new_call_id,
+    text_of,
+)
 from gateway.apis.errors import openai_shape
+from gateway.apis.translation import tool_call
 from gateway.failure import Failure
 from gateway.json import Json, dig
 from gateway.request import Request
@@ -191,8 +203,7 @@ class CompletionEncoder(ChatEncoder):
 def _call(delta: Delta) -> Json:
     if (call := delta.opens) is None:
         return {"function": {"arguments": delta.text}}
-    call_id = call.id or f"call_{secrets.token_hex(12)}"
-    return {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": delta.text}}
+    return tool_call(call.id or new_call_id(), call.name, delta.text)
 
 
 def _usage(usage: Usage) -> Json:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gateway.answer.encoder import Encoder
 from gateway.apis.api import Api
-from gateway.apis.relayed import CountEncoder
+from gateway.apis.count import Count
 from gateway.apis.responses.compaction import TRIGGER, asks_to_compact
 from gateway.apis.responses.encoder import CompactEncoder, CompactionEncoder, ResponsesEncoder
 from gateway.apis.responses.record import items_in
@@ -42,10 +42,6 @@ class Compact(Responses):
         return CompactEncoder(request, body)
 
 
-class InputTokens(Responses):
-    def to_chat(self, body: Json) -> Json:
-        # Where an engine cannot tokenize, the count comes from the usage of the shortest answer.
-        return to_chat(body) | {"max_tokens": 1}
-
-    def encoder(self, request: Request, body: Json) -> Encoder:
-        return CountEncoder(request, {"object": "response.input_tokens"})
+class InputTokens(Count, Responses):
+    def answer(self, tokens: int) -> Json:
+        return {"object": "response.input_tokens"} | super().answer(tokens)

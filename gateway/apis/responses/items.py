@@ -1,9 +1,8 @@
 """The items of a response's output, and the events that open, fill and end each."""
 
-import secrets
 from collections.abc import Sequence
 
-from gateway.answer.events import Call
+from gateway.answer.events import Call, new_call_id
 from gateway.apis.responses.record import item_id
 from gateway.apis.responses.tools import Tool
 from gateway.apis.sealed import seal
@@ -140,7 +139,7 @@ class ToolCall(Item):
     def __init__(self, response_id: str, index: int, tool: Tool, call: Call) -> None:
         super().__init__(response_id, index)
         self._tool = tool
-        self._call_id = call.id or f"call_{secrets.token_hex(12)}"
+        self._call_id = call.id or new_call_id()
 
     def fields(self) -> Json:
         return super().fields() | self._tool.call_item(self._call_id, self.text)

@@ -7,7 +7,7 @@ from gateway.apis.responses.compaction import SUMMARY_HEADING, SUMMARY_REQUEST, 
 from gateway.apis.responses.record import items_in
 from gateway.apis.responses.tools import CALL_TYPES, call_id_of, chat_call, chat_name, client_tools
 from gateway.apis.sealed import unseal
-from gateway.apis.translation import Fate, Refused, Translation, file_part, media_part, string, text_part
+from gateway.apis.translation import NO_SUCH_TOOL, Fate, Refused, Translation, file_part, media_part, string, text_part
 from gateway.json import Json, dumps
 
 _LOGPROBS = "message.output_text.logprobs"
@@ -38,7 +38,7 @@ class _Reader(Translation):
         elif (name := chat_name(choice)) in self.functions:
             self.chat["tool_choice"] = {"type": "function", "function": {"name": name}}
         else:
-            self.refuse("forces a call, but the request has no such tool that the client runs")
+            self.refuse(NO_SUCH_TOOL)
 
     def text(self, text: Json) -> None:
         shape = text.get("format") or {"type": "text"}

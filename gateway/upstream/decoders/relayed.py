@@ -10,7 +10,7 @@ import orjson
 from gateway.answer.events import CONTENT, Delta, Event, Finish
 from gateway.failure import Cause, Refusal
 from gateway.json import Body, Json, count_in, text_in
-from gateway.request import Request
+from gateway.request import EMBEDDINGS_PATH, Request
 from gateway.upstream.decoders.base import Decoder, error_in
 
 FINISHED = (Finish(0, "stop"),)
@@ -25,7 +25,7 @@ class RelayedDecoder(Decoder):
     def __init__(self, request: Request) -> None:
         super().__init__()
         self._other_types = request.route.other_types
-        self._embeds = request.route.path == "/v1/embeddings"
+        self._embeds = request.route.path == EMBEDDINGS_PATH
         self._scores = request.route.pooling and not self._embeds
         self._binary = request.route.pooling and request.body.get("encoding_format") in _BINARY_FORMATS
         # Other widths and byte orders pass unchecked.
