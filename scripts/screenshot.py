@@ -50,7 +50,8 @@ async def gateway_over(engines, *, up=True):
         listener = stack.enter_context(server.listen("127.0.0.1", 0))
         await stack.enter_async_context(server.serving(gateway, listener))
         invent_history(gateway.service.store.batch)
-        yield await stack.enter_async_context(httpx.AsyncClient(base_url=server.url_of(listener), trust_env=False))
+        http = httpx.AsyncClient(base_url=server.url_of(listener), trust_env=False, timeout=60)
+        yield await stack.enter_async_context(http)
 
 
 def invent_history(batch):
@@ -83,7 +84,7 @@ def small_fleet():
 
 async def ask(http, model):
     messages = [{"role": "user", "content": f"Tell story {random.random()} in {random.randrange(120, 160)} tokens."}]
-    await http.post("/v1/chat/completions", json={"model": model, "messages": messages, "stream": True}, timeout=60)
+    await http.post("/v1/chat/completions", json={"model": model, "messages": messages, "stream": True})
 
 
 async def traffic(http, seconds, models=("qwen",)):
