@@ -1,14 +1,17 @@
 """Each load does its worst as the heavy key or the operator, and says how that ended. Its docstring names its row."""
 
 import asyncio
+import sqlite3
 import time
 from collections import Counter
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import orjson
 
 from benchmarks.isolation.scene import HEAVY
 from benchmarks.stress.engine import MODEL, stream, text_deltas
+from gateway.store import day_of
 
 TURNS = 24_000
 MEGABYTE = 2**20
@@ -81,6 +84,22 @@ async def scrape(scene):
     """Eight scrapes at once, at 300 keys and 50 models"""
     pages = await asyncio.gather(*(scene.get("/metrics") for _ in range(8)))
     return f"{len(pages[0]) / MEGABYTE:.1f} MB each"
+
+
+@load()
+async def usage(scene):
+    """The status and the usage, after a month of 1,000 keys on three models"""
+    days = [day_of(time.time() - ago * 86_400) for ago in range(30)]
+    rows = [(day, f"key-{key}", f"model-{model}") for day in days for key in range(1000) for model in range(3)]
+
+    def fill():
+        with closing(sqlite3.connect(scene.state_path)) as db, db:
+            db.executemany("INSERT INTO usage VALUES (?, 'an earlier run', ?, ?, 1, 900, 0, 60)", rows)
+
+    await asyncio.to_thread(fill)
+    *_, sheet = [await scene.get(f"/admin/{asked}") for asked in ("status", "usage", "usage?format=csv")]
+    expect(sheet.count(b'"key-') == len(rows), sheet[:200])
+    return f"{len(rows):,} rows"
 
 
 @load()

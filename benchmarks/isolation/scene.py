@@ -29,6 +29,7 @@ class Scene:
         self.engine = engine
         self.answer_heavy = None
         """From the body of a request that has a `user` to the pieces of its answer."""
+        self.state_path = folder / "state.db"
         self._path = folder / "config.yaml"
         self._paced = paced()
         engine.says = self._says
@@ -63,6 +64,7 @@ class Scene:
             "models": {f"model-{number}": {"served_as": [MODEL]} for number in range(models)},
             "auth": {"keys": {"bystander": BYSTANDER, "heavy": HEAVY, **others}, "admin_key": ADMIN},
             "health": {"canary_interval": 0},
+            "state": {"path": str(self.state_path)},
             "limits": {"max_buffered_mb": buffered_mb},
         }
         self._path.write_text(json.dumps(config))

@@ -8,6 +8,7 @@ from datetime import date
 from functools import partial
 from typing import Annotated, Literal
 
+import orjson
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
@@ -19,6 +20,7 @@ from gateway.store import day_of, queries
 from gateway.telemetry import plots
 from gateway.telemetry.incidents import Incident, is_short_id, matching
 from gateway.telemetry.usage import ACCOUNT, AMOUNTS
+from gateway.threads import in_thread
 
 NO_STORE = {"cache-control": "no-store"}
 
@@ -93,8 +95,9 @@ def lookup_routes(service: Service) -> APIRouter:
         if form == "csv" or (form is None and "text/csv" in request.headers.get("accept", "")):
             headers = {"content-disposition": f'attachment; filename="usage-{first_day}-{last_day}.csv"'}
             headers |= {"x-gateway-incomplete": "true"} if gap else {}
-            return Response(as_csv(rows), media_type="text/csv", headers=NO_STORE | headers)
-        return JSONResponse({"from": first_day, "to": last_day, "usage": rows, "problem": gap}, headers=NO_STORE)
+            return Response(await in_thread(partial(as_csv, rows)), media_type="text/csv", headers=NO_STORE | headers)
+        document = {"from": first_day, "to": last_day, "usage": rows, "problem": gap}
+        return Response(orjson.dumps(document), media_type="application/json", headers=NO_STORE)
 
     return router
 

@@ -17,6 +17,7 @@ from gateway.state.local import Tallies
 from gateway.store import Store, day_of, queries
 from gateway.store.batch import Row
 from gateway.telemetry.trace import Trace
+from gateway.threads import in_thread
 
 ACCOUNT = ("day", "key", "model")
 AMOUNTS = ("requests", "prompt_tokens", "cached_tokens", "completion_tokens")
@@ -47,16 +48,12 @@ class Usage:
 
     async def by_day(self, first_day: str, last_day: str) -> list[Json]:
         """In order of day, key and model."""
-        first_day = max(first_day, self.first_day)
-        shared, own = await asyncio.gather(self._state.tallies(), self._own(first_day, last_day))
-        rows = [(day, *row) for (day, _), tally in (shared | own).items() for row in tally]
-        return _summed((row for row in rows if first_day <= row[0] <= last_day), ACCOUNT)
+        return await self._summed_by(ACCOUNT, max(first_day, self.first_day), last_day)
 
     async def totals(self) -> list[Json]:
         """For all the days that are kept. The heaviest come first."""
-        shared, own = await asyncio.gather(self._state.tallies(), self._own(first_day := self.first_day, LAST_DAY))
-        rows = (row for (day, _), tally in (shared | own).items() if day >= first_day for row in tally)
-        return sorted(_summed(rows, ACCOUNT[1:]), key=lambda row: -row["prompt_tokens"] - row["completion_tokens"])
+        rows = await self._summed_by(ACCOUNT[1:], self.first_day, LAST_DAY)
+        return sorted(rows, key=lambda row: -row["prompt_tokens"] - row["completion_tokens"])
 
     async def keep_sharing(self) -> None:
         await self.share()
@@ -79,11 +76,23 @@ class Usage:
             if not sent:
                 self._unshared_from = first_day
 
+    async def _summed_by(self, names: Sequence[str], first_day: str, last_day: str) -> list[Json]:
+        """`names` is ACCOUNT, or its end. The rows grow with days, keys and models, so a thread goes through them."""
+        shared, own = await asyncio.gather(self._state.tallies(), self._own(first_day, last_day))
+        wanted = ((day, tally) for (day, _), tally in (shared | own).items() if first_day <= day <= last_day)
+        rows = ((day, *row)[len(ACCOUNT) - len(names) :] for day, tally in wanted for row in tally)
+        return await in_thread(partial(_summed, rows, names))
+
     async def _own(self, first_day: str, last_day: str) -> Tallies:
-        tallies: Tallies = defaultdict(list)
-        for day, run, *row in await self._store.read(partial(queries.usage, first_day=first_day, last_day=last_day)):
-            tallies[day, run].append(row)
-        return tallies
+        rows = await self._store.read(partial(queries.usage, first_day=first_day, last_day=last_day))
+        return await in_thread(partial(_as_tallies, rows))
+
+
+def _as_tallies(rows: Iterable[Row]) -> Tallies:
+    tallies: Tallies = defaultdict(list)
+    for row in rows:
+        tallies[row[0], row[1]].append(row[2:])
+    return tallies
 
 
 def _summed(rows: Iterable[Row], names: Sequence[str]) -> list[Json]:

@@ -5,6 +5,8 @@ import csv
 import io
 import json
 import logging
+import pkgutil
+import threading
 import time
 
 import pytest
@@ -163,6 +165,32 @@ async def test_usage_is_by_day_key_and_model_for_a_range(start):
 async def test_a_question_about_usage_that_is_unclear_is_refused(start, query, words):
     got = await (await start("vllm")).send("GET", f"/admin/usage?{query}")
     assert (got.status, words in got.error["message"]) == (400, True)
+
+
+@pytest.mark.parametrize(
+    ("route", "work"),
+    [
+        ("status", "gateway.telemetry.usage._as_tallies"),
+        ("usage", "gateway.telemetry.usage._summed"),
+        ("usage?format=csv", "gateway.server.lookups.as_csv"),
+    ],
+)
+async def test_clients_are_served_while_usage_is_summed(start, monkeypatch, route, work):
+    rig, summing, served = await start("vllm"), threading.Event(), threading.Event()
+    real = pkgutil.resolve_name(work)
+
+    def after_the_client(*arguments):
+        summing.set()
+        assert served.wait(10)
+        return real(*arguments)
+
+    monkeypatch.setattr(work, after_the_client)
+    asking = asyncio.create_task(rig.http.get(f"{rig.url}/admin/{route}"))
+    await until(summing.is_set)
+    assert (await rig.ask(limit=5)).finishes
+    served.set()
+    async with await asking as response:
+        assert response.status == 200
 
 
 async def test_a_keys_name_stays_text_in_a_spreadsheet(start):
