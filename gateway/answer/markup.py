@@ -1,7 +1,7 @@
 """What a model writes for the engine's parsers, and which reaches the text when a parser misses it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 _BAR = "[|｜]"
 _FAMILY = rf"(?:{_BAR}DSML{_BAR}|\w{{1,16}}:)?"
@@ -73,14 +73,21 @@ def ends_in_markup(text: str) -> bool:
 
 def calls_as_text(text: str, tools: Collection[str]) -> bool:
     """Whether markup outside code names one of these tools, wherever it stands."""
-    markers = (found.end() for found in _CODE_OR_CALL.finditer(text) if found["marker"]) if _CALL.search(text) else ()
-    return any(word in tools for at in markers for word in re.findall(r"[\w-]+", text[at : at + _REACH_OF_A_NAME]))
+    reaches = (text[marker.end() : marker.end() + _REACH_OF_A_NAME] for marker in _calls_outside_code(text))
+    return any(word in tools for reach in reaches for word in re.findall(r"[\w-]+", reach))
 
 
-def before_markup(text: str) -> str:
-    """Where a call is closed but was never opened, its start cannot be told, so none of the text counts."""
-    found = _CALL.search(text)
-    return text[: found.start()] if found else "" if _CALL_END.search(text) else text
+def before_markup(text: str, tools: Collection[str]) -> str:
+    """All of it, if no call is written in it. None of it, if one is closed but its start cannot be told."""
+    if not (ends_in_markup(text) or calls_as_text(text, tools)):
+        return text
+    found = next(_calls_outside_code(text), None) or _CALL.search(text)
+    return text[: found.start()] if found else ""
+
+
+def _calls_outside_code(text: str) -> Iterator[re.Match[str]]:
+    if _CALL.search(text):
+        yield from (found for found in _CODE_OR_CALL.finditer(text) if found["marker"])
 
 
 def thought_markers(text: str) -> list[tuple[int, int]]:

@@ -152,6 +152,15 @@ async def test_markup_is_never_shown_wherever_it_stands(rig, api, stream, output
 
 
 @EACH_API
+@pytest.mark.parametrize("bad_call", [calls("{}", name="read"), says(MARKUP)], ids=["misfit", "markup"])
+async def test_an_example_of_markup_before_a_bad_call_is_not_cut(start, api, bad_call):
+    words = f"The parser expects this:\n```\n{MARKUP}\n```\nSo I will read it."
+    rig = await start(SimulatedEngine(answers={QUESTION: RightAnswer.of(words, calls=[json.dumps(ARGUMENTS)])}))
+    got, attempts = await turn(rig, api, True, Replace(0, says(words) + bad_call))
+    assert (got.text, got.calls, len(attempts)) == (words, CALL, 2)
+
+
+@EACH_API
 @STREAMED_OR_NOT
 @pytest.mark.parametrize("words", ["Please paste it here:", "The turn ends with `"])
 async def test_words_that_always_stop_so_are_delivered_once(start, api, stream, words):

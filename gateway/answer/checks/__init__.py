@@ -144,10 +144,11 @@ def _failed(draft: Draft, ending: Ending, output: Output, failed: Check, wrong: 
         redo = Redo(2 * draft.tokens + SPARE_TOKENS, frozenset(suspects))
     elif failed.find is text.markup and not request.has_tools:
         redo = Redo(without_tools=True)
-    began = draft.may_show and text_of(draft.shown, CONTENT).strip()
+    shown = text_of(draft.shown, CONTENT)
+    began = draft.may_show and shown.strip()
     if began and failed.remedy is not Remedy.RETRY and ending.parts and ending.parts[0].channel is CONTENT:
         first, *rest = ending.parts
-        sound = before_markup(first.text)
+        sound = before_markup(shown + first.text, request.tools)[len(shown) :]
         ending = replace(ending, parts=parts_of([replace(first, text=first.text[len(sound) :]), *rest]), revised=True)
     return Verdict(ending if failed.cause is Cause.DOUBT else None, Failure(failed.cause, wrong), None, redo, sound)
 
