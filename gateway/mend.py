@@ -15,6 +15,7 @@ class Mend(StrEnum):
         return member
 
     RETYPED_VALUE = "retyped_value", "sent a call's value as a string, which was given its schema's type"
+    EMPTY_ARGUMENTS = "empty_arguments", "sent a call with no arguments at all, which were given as an empty object"
     CALL_ID = "call_id", "gave a call no id or a used one, so it got a new one"
     EXTRA_CALLS = "extra_calls", "made more calls than the request allows, so the rest were left out"
     THINKING_MARKER = "thinking_marker", "ended its thought inside its answer, so the marker was taken out"

@@ -84,6 +84,19 @@ async def test_values_sent_as_strings_get_their_types(rig, api, stream):
 
 
 @EACH_API
+@STREAMED_OR_NOT
+async def test_a_call_with_no_arguments_at_all_gets_an_empty_object(rig, api, stream):
+    got, attempts = await turn(rig, api, stream, Replace(0, calls("", name="other")))
+    assert (got.calls, len(attempts), await mends(rig)) == ([("other", {})], 1, ["empty_arguments"])
+
+
+async def test_a_call_that_was_cut_before_its_arguments_does_not_look_whole(rig):
+    fail_in_turn(rig, Replace(0, calls("", name="other"), finish="length"))
+    got = await rig.ask(tools=[tool("chat", "other")])
+    assert (got.arguments, got.finishes) == ("", ["length"])
+
+
+@EACH_API
 async def test_a_parser_that_loses_the_last_brace_of_every_stream(rig, api):
     got, attempts = await turn(rig, api, True, *[Slip(0, "lost_brace")] * 3)
     assert (got.text, got.calls, len(attempts)) == (WORDS, CALL, 2)

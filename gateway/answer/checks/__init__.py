@@ -126,7 +126,7 @@ def _mended(draft: Draft, ending: Ending) -> tuple[Ending, list[Output]]:
     mends: list[Mend] = []
     for finish in ending.finishes:
         shown, unshown = by_choice[finish.choice]
-        own, done = mended(draft.request, shown, unshown, schemas)
+        own, done = mended(draft.request, shown, unshown, finish, schemas)
         whole = parts_of([*shown, *own])
         made = [part for part in whole if part.opens]
         # Parsers let the line breaks around calls into a stream's text, but not into a whole answer's.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gateway.answer.checks.retype import retyped
 from gateway.answer.checks.schema import Schemas
-from gateway.answer.events import CONTENT, REASONING, Call, Delta, new_call_id, text_of
+from gateway.answer.events import CONTENT, REASONING, Call, Delta, Finish, new_call_id, text_of
 from gateway.answer.markup import thought_markers
 from gateway.json import dig
 from gateway.mend import Mend
@@ -17,16 +17,17 @@ class _Turn(NamedTuple):
     request: Request
     shown: Sequence[Delta]
     parts: Sequence[Delta]
+    finish: Finish
     schemas: Schemas
 
 
 def mended(
-    request: Request, shown: Sequence[Delta], parts: Sequence[Delta], schemas: Schemas
+    request: Request, shown: Sequence[Delta], parts: Sequence[Delta], finish: Finish, schemas: Schemas
 ) -> tuple[Sequence[Delta], list[Mend]]:
     """One choice's unshown parts as they should be, and what was done to them."""
     mends = []
     for mend, change in _CHANGES.items():
-        if (changed := list(change(_Turn(request, shown, parts, schemas)))) != list(parts):
+        if (changed := list(change(_Turn(request, shown, parts, finish, schemas)))) != list(parts):
             parts = changed
             mends.append(mend)
     return parts, mends
@@ -34,7 +35,7 @@ def mended(
 
 def _without_marker(turn: _Turn) -> Iterator[Delta]:
     """The model thought on after its first end marker, or wrote a second."""
-    _, shown, parts, _ = turn
+    shown, parts = turn.shown, turn.parts
     before, thought = text_of(shown, CONTENT), text_of([*shown, *parts], REASONING).strip()
     first = next((part for part in parts if part.channel is CONTENT), None)
     for part in parts:
@@ -69,6 +70,13 @@ def _with_own_ids(turn: _Turn) -> Iterator[Delta]:
         yield part
 
 
+def _with_arguments(turn: _Turn) -> Iterator[Delta]:
+    """Clients parse them as JSON. At the token limit, though, a call without any may have been cut."""
+    for part in turn.parts:
+        is_bare = part.opens and not part.text.strip() and turn.finish.reason != "length"
+        yield replace(part, text="{}") if is_bare else part
+
+
 def _retyped(turn: _Turn) -> Iterator[Delta]:
     for part in turn.parts:
         if part.opens:
@@ -82,5 +90,6 @@ _CHANGES = {
     Mend.THINKING_MARKER: _without_marker,
     Mend.EXTRA_CALLS: _with_one_call,
     Mend.CALL_ID: _with_own_ids,
+    Mend.EMPTY_ARGUMENTS: _with_arguments,
     Mend.RETYPED_VALUE: _retyped,
 }
