@@ -55,7 +55,6 @@ def _report(records: list[corpus.Record], live_records: str | None, trail_chars:
         return
     sound = scanned.report_outputs(records)
     if trail_chars is not None:
-        print()
         shown.report(records, trail_chars)
     if live_records == "all":
         sound = [record for record in records if record["label"] == "healthy"]

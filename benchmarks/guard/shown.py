@@ -58,11 +58,13 @@ def report(records: list[Record], trail_chars: int) -> None:
                 sound[kind].append((flow, len(record["text"])))
         elif record["label"] != "healthy" and flow.caught and record["onset"] is not None:
             faults[record["kind"]].append(flow.shown <= record["onset"])
-    print("| Fault | Caught | Nothing shown from its onset on |\n| --- | ---: | ---: |")
+    if faults:
+        print("\n| Fault | Caught | Nothing shown from its onset on |\n| --- | ---: | ---: |")
     for kind, clean in sorted(faults.items()):
         print(f"| {kind} | {len(clean)} | {sum(clean)} ({statistics.mean(clean):.1%}) |")
-    print("\n| Sound | Records | Characters later than the trail | Longest gap in tokens: median | 90% | 99% |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    if sound:
+        print("\n| Sound | Records | Characters later than the trail | Longest gap in tokens: median | 90% | 99% |")
+        print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for kind, flows in sorted(sound.items()):
         late = sum(flow.late for flow, _ in flows) / sum(chars for _, chars in flows)
         gaps = sorted(flow.longest_gap for flow, _ in flows)
