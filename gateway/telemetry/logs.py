@@ -23,8 +23,13 @@ def configure(as_json: bool, level: str = "info") -> None:
     # At INFO, httpx logs every URL, the webhook's among them.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("gateway").setLevel(level.upper())
-    # The gateway logs for itself that it dropped a client.
-    logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing" not in str(record.msg))
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The gateway logs a dropped client itself. It has no WebSocket on purpose, and Codex tries one in each session."""
+    said = str(record.msg)
+    return not any(words in said for words in ("without completing", "upgrade request", "WebSocket library"))
 
 
 class TextFormatter(logging.Formatter):

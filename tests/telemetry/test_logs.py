@@ -2,6 +2,9 @@ import json
 import logging
 import sys
 
+import aiohttp
+import pytest
+
 from gateway.simulator import Flood, SimulatedEngine
 from gateway.telemetry.logs import JsonFormatter, TextFormatter, fields
 from tests.harness import process
@@ -39,6 +42,8 @@ async def test_each_request_has_one_line_and_its_id_leads_from_the_error_to_the_
         process("serve", "--backend", engine.url, "--log-format", "json") as gateway,
     ):
         sound = await gateway.ask(question="Who is Zebulon?", headers={"authorization": "Bearer sk-Zebulon"})
+        with pytest.raises(aiohttp.WSServerHandshakeError):
+            await gateway.http.ws_connect(f"{gateway.url}/v1/responses")
         unknown = await gateway.ask(model="nobody")
         engine.fail(Flood(at=5), times=None, when=lambda body: "user" in body)
         lost = await gateway.ask(stream=True, user="someone")
@@ -56,4 +61,5 @@ async def test_each_request_has_one_line_and_its_id_leads_from_the_error_to_the_
     ]
     assert entries[1]["asked_for"] == "nobody"
     assert entries[-1]["tried"].count(":flood") == 2
+    assert not any("WebSocket library" in line or "upgrade request" in line for line in gateway.lines)
     assert not any(secret in line for line in gateway.lines for secret in ("Zebulon", "!!!"))
