@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.apis import RESPONSES
-from gateway.failure import Cause, Failure
+from gateway.failure import Cause, Failure, Refusal
 from gateway.simulator import Finish, Flood, SilentEnd, SimulatedEngine, right_answer
 from tests import schemas
 from tests.answer.kit import answer_to, attempt_at, call_chunk, chunk, close, feed, finish, frames, read
@@ -32,13 +32,23 @@ def test_a_keepalive_holds_all_that_was_sent(answer):
     assert beat["response"]["output"][0]["content"][0]["text"] == "One"
 
 
-def test_a_keepalive_opens_the_one_response_and_no_event_follows_its_end(answer):
+def test_a_keepalive_opens_the_one_response_and_adds_no_event_after_its_end(answer):
     events = events_in(answer.keepalive() + finish(attempt_at(answer), chunk("One."), chunk(finish="stop")))
     assert [event["type"] for event in events].count("response.created") == 1
     assert len({event["response"]["id"] for event in events if "response" in event}) == 1
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     assert events[-1]["type"] == "response.completed"
-    assert events_in(answer.keepalive() + answer.fail(LOST)) == []
+    assert events_in(answer.keepalive()) == []
+
+
+async def test_a_failure_while_the_last_events_wait_for_the_store_is_an_error(rig, monkeypatch):
+    async def stop_the_gateway(*_):
+        raise Refusal(Cause.SHUTTING_DOWN, "This gateway is shutting down.")
+
+    monkeypatch.setattr(rig.service.state, "store", stop_the_gateway)
+    got = await rig.ask("responses", stream=True)
+    assert [event["type"] for event in got.events[-2:]] == ["response.failed", "error"]
+    assert (got.error["code"], got.finishes) == ("shutting_down", [])
 
 
 def test_a_failure_is_a_failed_response_and_then_an_error(answer):

@@ -65,8 +65,6 @@ class ResponsesEncoder(Encoder):
 
     def fail(self, failure: Failure) -> bytes:
         """Agents read the first event, whose code is from a closed list. The second makes the SDKs raise."""
-        if self.response:
-            return b""
         error = openai_shape(failure)["error"]
         code = "invalid_prompt" if failure.status < 500 else "server_error"
         if failure.status == 429:
