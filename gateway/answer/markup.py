@@ -32,7 +32,7 @@ _MEANT_AS_TEXT = (
     rf"|['“‘「(*](?:{_ENDS_THOUGHT})['”’」)*]|(?<=[\w,] )(?:{_ENDS_THOUGHT})(?= [a-z]|[.,;:?)])"
 )
 _IN_AN_ANSWER = re.compile(
-    rf"{_MEANT_AS_TEXT}|(?P<opens>{_OPENS_THOUGHT})|(?P<ends>{_ENDS_THOUGHT})", re.DOTALL | re.MULTILINE
+    rf"{_MEANT_AS_TEXT}|(?P<opens>{_OPENS_THOUGHT})|(?P<ends>{_THOUGHT_END.pattern})", re.DOTALL | re.MULTILINE
 )
 _UNFINISHED = re.compile(
     rf"(?<!`)(?:<[/|｜\w:▁]{{0,40}}|<invoke [\w=]{{0,5}}|\[[/A-Z_]{{0,12}}|◁[/\w]{{0,8}}|(?i:{_OPENS_CALL})\s{{0,2}})\Z"

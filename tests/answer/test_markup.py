@@ -59,6 +59,7 @@ def test_a_marker_that_is_meant_as_text_ends_no_thought(text):
         ('a 5" nail</think>"Yes."', [(9, 17)]),
         ('{"a": 1}</think>{"a": 2}', [(8, 16)]),
         ("a</think>b</think>c", [(1, 9), (10, 18)]),
+        ("a `</think> b.</think>C", [(14, 22)]),
         ("\n<think>a</think>b", [(0, 8), (9, 17)]),
         ("a <think> or </think> b.</think>C", [(24, 32)]),
     ],
