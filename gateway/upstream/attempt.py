@@ -6,13 +6,14 @@ Give it bytes with `feed` or `feed_whole`. Then take its `draft`, check that, an
 has an `ending`, a `failure`, or both: a doubtful answer is a failure that may yet be delivered.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 from gateway.answer import Answer
 from gateway.answer.checks import Draft, Verdict, failure_of
-from gateway.answer.events import REASONING, Delta, Ending, Event, Usage, parts_of
+from gateway.answer.events import ARGUMENTS, REASONING, Delta, Ending, Event, Usage, parts_of
 from gateway.answer.hold import LONGEST_RUN
 from gateway.answer.join import Join
 from gateway.answer.resume import Afresh, CloseThought, Continue, Impossible, Start
@@ -212,7 +213,9 @@ class Attempt:
         details = (0, 0) if transcript.earlier_tokens else (decoder.cached_tokens, decoder.reasoning_tokens)
         tokens = max(transcript.earlier_tokens + tally.tokens, transcript.tokens + 1 if self._calls_only else 0)
         usage, parts = Usage(transcript.prompt_tokens, tokens, *details), parts_of(self._hold.deltas())
-        revised = not as_said or bool(self._join and self._join.lost_a_finish)
+        # Messages and Responses show one call at a time, so one that came in scattered pieces is written whole.
+        regrouped = bool(request.route.served_by) and _scatters_a_call(self._hold.deltas())
+        revised = regrouped or not as_said or bool(self._join and self._join.lost_a_finish)
         return Draft(
             request,
             transcript.parts,
@@ -258,6 +261,12 @@ def _begin(answer: Answer, target: Target, model: str, approach: Approach) -> St
     unbound_json = isinstance(start, Continue) and request.json_schema is not None
     transcript.begin(start, splits_tokens, holds_text=approach.hold_everything or unbound_json)
     return start
+
+
+def _scatters_a_call(deltas: Iterable[Delta]) -> bool:
+    runs = groupby(delta.key for delta in deltas if delta.text or delta.opens)
+    calls = [number for (_, channel, number), _ in runs if channel is ARGUMENTS]
+    return len(calls) > len(set(calls))
 
 
 def _is_patient(answer: Answer, target: Target, approach: Approach, trip: Trip) -> bool:

@@ -23,6 +23,17 @@ async def test_an_empty_answer_has_the_empty_block_that_engines_send_unstreamed(
     assert (await rig.ask("messages")).body["content"] == [{"type": "text", "text": ""}]
 
 
+@pytest.mark.parametrize("api", ["messages", "responses"])
+@pytest.mark.parametrize("between", [call_chunk('{"b": 2}', 1, "open_page"), chunk("\n")], ids=["a call", "a blank"])
+async def test_a_call_that_comes_in_scattered_pieces_is_shown_whole(start, api, between):
+    rig = await start("vllm")
+    pieces = chunk("Looking."), call_chunk('{"a"', name="search"), between, call_chunk(": 1}")
+    strike(rig.a, turn(*pieces, chunk(finish="tool_calls")))
+    got = await rig.ask(api, stream=True, tools=2)
+    assert (got.text.strip(), got.arguments[:8], got.error) == ("Looking.", '{"a": 1}', None)
+    assert len(clients_requests(rig.a)) == 1
+
+
 async def test_parallel_calls_and_one_without_arguments(start):
     rig = await start("vllm", models={"sim": {"upstream_streaming": "always"}})
     calls = [call_chunk("", 0, "search"), call_chunk('{"q"', 1, "search"), call_chunk(": 1}", 1)]
