@@ -4,7 +4,6 @@ import errno
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from itertools import islice
 from socket import gaierror
 from typing import cast
@@ -17,7 +16,7 @@ from gateway.background import Lag
 from gateway.failure import Cause, Failure, Refusal
 from gateway.request import Headers
 from gateway.upstream.server import Server
-from gateway.upstream.transport import KEEP_ALIVE_SECONDS, AiohttpTransport, reader_of
+from gateway.upstream.transport import AiohttpTransport, reader_of
 
 MAX_ERROR_BYTES = 2**20
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, HttpProcessingError, OSError)
@@ -57,22 +56,22 @@ class _Detaching(httpx.AsyncByteStream):
         await self._stream.aclose()
 
 
+class _Pool(httpx.AsyncHTTPTransport):
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        try:
+            return await super().handle_async_request(request)
+        except AttributeError as error:  # Under uvloop, anyio finds no socket if the peer hung up as it was reached.
+            raise httpx.ReadError("The connection was closed at once.") from error
+
+
 class Client:
     def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.lag = Lag()
-        tls = httpx.create_ssl_context()
-        self._generations = _CookielessClient(transport=transport or AiohttpTransport(tls), trust_env=False)
-        self._http = httpx.AsyncClient(
-            transport=transport,
-            verify=tls,
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS),
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
-            trust_env=False,
-        )
+        self._injected, self._tls = transport, httpx.create_ssl_context()
+        self._generations = _CookielessClient(transport=transport or AiohttpTransport(self._tls), trust_env=False)
 
     async def close(self) -> None:
         await self._generations.aclose()
-        await self._http.aclose()
 
     async def send(
         self,
@@ -93,8 +92,11 @@ class Client:
     ) -> tuple[int, bytes]:
         """POST the body, or GET if there is none, and give the status and the answer. The caller sets the deadline."""
         request = _request(server, path, body, connect, headers, _JSON)
-        async with aclosing(await self._begin(self._http, request, connect)) as response:
-            return response.status_code, await read_whole(response, limit)
+        # A pool that outlived the call would keep for ever a connection whose request was cancelled at a bad moment.
+        async with _Pool(verify=self._tls) as pool:
+            http = httpx.AsyncClient(transport=self._injected or pool, trust_env=False)
+            async with aclosing(await self._begin(http, request, connect)) as response:
+                return response.status_code, await read_whole(response, limit)
 
     async def _begin(self, http: httpx.AsyncClient, request: httpx.Request, connect: float) -> httpx.Response:
         lag_before = self.lag.total
