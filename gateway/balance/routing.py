@@ -95,8 +95,6 @@ class Routing:
     began: float = field(default_factory=time.time)
     limit_reached: str | None = None
     """Why it may have no further attempt, as a sentence for the client. A cure or an outage gives attempts back."""
-    waits: bool = True
-    """Whether it may wait for a replica that is away."""
     given_back: int = 0
     """How many of `tried` a cure has given back."""
 
@@ -135,7 +133,7 @@ class Routing:
         earliest = since - self.config.queue.timeout
         return [
             replica
-            for _, replica, failures in (self._candidates(catalog) if self.waits else ())
+            for _, replica, failures in self._candidates(catalog)
             if replica.backend.is_expected_back(earliest) and self._would_serve(replica, failures)
         ]
 

@@ -32,6 +32,11 @@ class Finding(NamedTuple):
     unproven: Canary | None = None
     """A copy test that it missed, but that no replica of the model has passed either."""
 
+    @property
+    def only_waited(self) -> bool:
+        """Its last canary got no turn, as at the moment when an engine hangs."""
+        return self.result is Result.INCONCLUSIVE and self.last.cause is Cause.STALL
+
 
 class Examination:
     """One replica's canaries, until they settle the matter. Raises a Refusal if the backend goes away."""

@@ -122,7 +122,6 @@ class _Attempts:
             routing.models = [lease.model]
         progress = Progress(routing.counted or routing.tried, retry, resume, exhausted=transcript.exhausted)
         routing.limit_reached = policy.limit_reached(progress)
-        routing.waits = self._doubtful is None  # A doubtful answer now is better than a wait.
         if offer := routing.offer(balancer.roster.catalog):
             return progress._replace(candidates=offer.replicas, waits=not offer.replicas)
         self._relay.blame.found_no_answer(routing)

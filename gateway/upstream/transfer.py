@@ -153,12 +153,12 @@ class Transfer:
         while chunk := await read():
             body += chunk
             self._reserve(len(body))
+        if self._over.done():  # An engine's answer to being stopped is no sign that it can generate.
+            return
         self._server.last_output, deadline.at = time.monotonic(), math.inf
         if content_type in self._request.route.other_types:
             said = [(name, response.headers[name]) for name in _DESCRIBE_BODY if name in response.headers]
             self._attempt.answer.headers[:] = [(name.encode(), value.encode()) for name, value in said]
-        if self._over.done():
-            return
         for _ in self._attempt.feed_whole(body, content_type):
             await asyncio.sleep(0)
             if self._over.done():

@@ -9,6 +9,7 @@ from aiohttp.test_utils import TestServer
 
 from gateway.simulator import (
     Damage,
+    Finish,
     Flood,
     HttpError,
     Pause,
@@ -417,3 +418,47 @@ async def test_the_incident_says_how_the_command_ended(start, monkeypatch, comma
     assert incident["output"].endswith(output.format(url=rig.a.url))
     assert len(incident["output"]) <= 2000
     assert (await rig.ask()).text == RIGHT
+
+
+async def test_an_empty_answer_gets_its_second_attempt_when_the_engine_is_back(start):
+    rig = await start("vllm", health=QUICK)
+    rig.a.fail(Finish(0, "stop"), when=lambda body: QUESTION in str(body))
+    rig.a.tokens_per_second = 1
+    asking = asyncio.create_task(rig.ask())
+    await until(lambda: clients_requests(rig.a))
+    await rig.send("POST", "/admin/backends/a/drain")
+    rig.a.tokens_per_second = None
+    await waiting(rig)
+    await rig.send("POST", "/admin/backends/a/resume")
+    assert (await asking).text == RIGHT
+    assert clients_requests(rig.a)[0].fault
+
+
+async def test_a_hung_engines_answer_to_an_abort_is_not_taken_for_output(start):
+    rig = await start("sglang", models={"sim": {"upstream_streaming": "never"}})
+    rig.a.fail(Stall(), times=None)
+    before = rig.backend("a").server.last_output
+    asking = [asyncio.create_task(rig.ask()) for _ in range(8)]
+    await until(lambda: rig.a.running == len(asking))
+    for each in asking:
+        each.cancel()
+    await until(lambda: all(record.aborted for record in clients_requests(rig.a)))
+    await rig.at_rest()
+    assert rig.backend("a").server.last_output == before
+
+
+async def test_a_canary_that_only_waited_at_the_start_of_a_hang_does_not_clear_the_engine(lone):
+    rig = await lone("vllm", retry={"max_attempts": 1}, timeouts={"stall": 0.5})
+    last_words = Pause(at=3)
+    rig.a.fail(last_words)
+    rig.a.fail(Stall(at=3))
+    rig.a.fail(Stall(), times=None, until="restarted")
+    # With tools its silence is no stall, so it can give output once a canary has begun.
+    running = asyncio.create_task(rig.ask(stream=True, tools=1))
+    await until(lambda: rig.a.running)
+    stalled = asyncio.create_task(rig.ask())
+    await until(lambda: any(map(is_canary, rig.a.requests)))
+    last_words.until.set()
+    assert (await running).error is None
+    assert (await stalled).text == RIGHT
+    assert rig.a.restarts == 1
