@@ -37,6 +37,7 @@ class Prompt:
     def count(self, text: str) -> int:
         return self._material.count(text)
 
+    @cached_property
     def characters(self) -> set[str]:
         return set(self._material)
 

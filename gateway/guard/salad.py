@@ -24,6 +24,8 @@ _BREAK = re.compile(
 _DIGIT = re.compile(r"\d")
 _MIXED_CHARS = 512
 _MIXED_PAIRS = 6
+_MIXED = "words made of unrelated scripts"
+_SCRAP_CHARS = 16
 _ONE_SCRIPT = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK", "IDEOGRAPHIC": "CJK"}
 # Names and formulas bring these into every language.
 _EVERYDAY_SCRIPTS = {"LATIN", "GREEK"}
@@ -40,20 +42,39 @@ def inspect_short_answer(window: Window) -> Finding | None:
     return found if found and found.kind is Kind.SALAD else None
 
 
+def inspect_newest(window: Window, chars: int) -> Finding | None:
+    """One word with a stray script proves nothing, but the text waits while more of them come."""
+    text = window.text[-_MIXED_CHARS:]
+    if not _joins_a_stray_script(text[-chars - 1 :], text, window.prompt):
+        return None
+    return Finding(Kind.SALAD, window.end - len(_since_sound(text)), 0, text[-EXCERPT_CHARS:], _MIXED)
+
+
 def may_end_in_salad(text: str, prompt: Prompt) -> bool:
     """For text that was broken off, so that no more will tell: one word with a stray script in it is enough."""
     tail = text[-_MIXED_CHARS:]
-    letters = Counter(map(_script, tail))
-    joined = {script for pair in joined_scripts(tail) for script in pair} - _EVERYDAY_SCRIPTS
-    stray = {script for script in joined if letters[script] < _STRAY_SHARE * len(tail)}
-    if stray and stray - set(map(_script, prompt.characters())):
-        return True
-    return inspect_short_answer(Window(prompt, False, text)) is not None
+    return _joins_a_stray_script(tail, tail, prompt) or inspect_short_answer(Window(prompt, False, text)) is not None
 
 
 def joined_scripts(text: str) -> set[frozenset[str]]:
     """Random tokens join letters of unrelated scripts, with no space between. Sound text has a pair or two."""
     return {frozenset(pair) for pair in set(pairwise(map(_script, text))) if all(pair) and pair[0] != pair[1]}
+
+
+def _joins_a_stray_script(part: str, text: str, prompt: Prompt) -> bool:
+    """Whether a word in this part of the text has a script that is rare there, and absent from the request."""
+    if part.isascii() or not (joined := set().union(*joined_scripts(part)) - _EVERYDAY_SCRIPTS):
+        return False
+    letters = Counter(map(_script, text))
+    stray = {script for script in joined if letters[script] < _STRAY_SHARE * len(text)}
+    return bool(stray and stray - set(map(_script, prompt.characters)))
+
+
+def _since_sound(text: str) -> str:
+    """Salad may open with scraps in one script, so the whole clause of its first mixed word is in doubt."""
+    mixed = (at for at, pair in enumerate(pairwise(map(_script, text))) if all(pair) and pair[0] != pair[1])
+    before = max(next(mixed, 0) - _SCRAP_CHARS, 0)
+    return text[max((found.end() for found in _BREAK.finditer(text, 0, before)), default=0) :]
 
 
 def _mixed_scripts(window: Window) -> Finding | None:
@@ -68,7 +89,7 @@ def _mixed_scripts(window: Window) -> Finding | None:
         or window.prompt.supplies(text[-EXCERPT_CHARS // 4 :])
     ):
         return None
-    return Finding(Kind.SALAD, window.end - len(text), 1, text[-EXCERPT_CHARS:], "words made of unrelated scripts")
+    return Finding(Kind.SALAD, window.end - len(_since_sound(text)), 1, text[-EXCERPT_CHARS:], _MIXED)
 
 
 def _unbroken(window: Window, enough: int) -> Finding | None:

@@ -92,9 +92,10 @@ class Track:
     def _inspect(self, whole_block: bool) -> None:
         repeat = self._inspect_block() if whole_block else self._period.inspect(look_far=False)
         broken = debris.inspect(self.window)
-        if not (repeat or broken or self._findings or self.holds or any(self._block_findings)):
+        stray = None if self.window.in_call else salad.inspect_newest(self.window, STRIDE)
+        if not (repeat or broken or stray or self._findings or self.holds or any(self._block_findings)):
             return
-        self._findings = findings = [found for found in (broken, repeat, *self._block_findings) if found]
+        self._findings = findings = [found for found in (broken, repeat, *self._block_findings, stray) if found]
         if not self.holds:
             self._held_from = self._suspect_from = self.window.end
         for found in findings:

@@ -49,6 +49,13 @@ async def test_salad_just_before_the_engine_dies_is_dropped_with_the_trail(start
     assert attempts[0].fault == fault
 
 
+@pytest.mark.parametrize("at", range(90, 120, 3))
+async def test_salad_in_several_scripts_is_never_shown_once_the_trail_is_built(rig, at):
+    attempts = fail_in_turn(rig, fault := Salad(at))
+    assert (await ask(rig, "chat", LONG, stream=True)).text == RIGHT.text
+    assert attempts[0].fault == fault
+
+
 async def shown_at(rig, tokens, **fields):
     """The text that a client has while the engine waits after so many tokens. The whole must then arrive."""
     pause, received = Pause(tokens), bytearray()
