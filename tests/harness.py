@@ -282,6 +282,10 @@ async def running(*engines, transport=None, **sections):
         gateway = Gateway(config_for(named, **sections), transport)
         listener = stack.enter_context(server.listen("127.0.0.1", 0))
         await stack.enter_async_context(server.serving(gateway, listener))
+        # A gateway waits only a moment for its first probes, which a busy machine may miss.
+        for backend, monitor in list(gateway.service.supervisor.monitors.items()):
+            if backend.name in named and not named[backend.name].hung and transport is None:
+                await monitor.probed.wait()
         http = await stack.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         yield Rig(server.url_of(listener), http, gateway, named, stack)
 

@@ -36,10 +36,10 @@ async def test_running_out_of_descriptors_gives_clear_refusals_blames_nobody_and
     assert outcomes.keys() == {(200, None, False), (503, "gateway_overloaded", True)}
 
     async def healed():
-        return (await gateway.ask()).status == 200
+        # The state file's journal needs a descriptor too, so its writes may have had to wait.
+        return (await gateway.ask()).status == 200 and not (await gateway.get("/admin/status"))["problems"]
 
-    await until(healed)
-    assert (await gateway.get("/admin/status"))["problems"] == []
+    await until(healed, patience=60)
     assert not any(" down " in line or "Traceback" in line for line in gateway.lines)
 
 

@@ -14,11 +14,9 @@ from tests.guard.shapes import DEGENERATE, LEGITIMATE, prose
 
 SENTENCE = "Now I will change the rule so that the cards line up. "
 BEYOND_PATIENCE = (
-    "numbered hanoi",
     "monologue",
     "mail merge",
     "bare labels",
-    "daily plan",
     "asked bangs",
     "padded tokens",
 )

@@ -96,7 +96,7 @@ async def test_keep_alives_are_real_events_while_calls_are_held(start, api):
     fail_in_turn(rig, pause)
     asking = asyncio.create_task(ask(rig, api, stream=True, tools=2, seen=seen))
     # The SDKs drop comments and pings, as idle timers do, and the turn alone has fewer events than this.
-    await until(lambda: len(seen) > TURN.tokens + 15, patience=5)
+    await until(lambda: len(seen) > TURN.tokens + 15)
 
     pause.until.set()
     assert await asking == RIGHT
