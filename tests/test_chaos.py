@@ -1,34 +1,59 @@
 """A short run of the chaos benchmark, and the pressure that its short answers cannot apply."""
 
 import socket
+from dataclasses import replace
+from itertools import islice
 
 import pytest
 
 from benchmarks.chaos import judge, plan
+from benchmarks.chaos.case import Case
+from benchmarks.chaos.client import Result
+from benchmarks.chaos.plan import Planned
 from benchmarks.chaos.reader import Answer, Call
+from benchmarks.chaos.report import Report
 from benchmarks.chaos.storm import Storm
 from gateway.simulator import (
+    Drift,
     Drop,
     Flood,
+    HiddenTokens,
     Loop,
     Replace,
     RightAnswer,
     Salad,
     SimulatedEngine,
+    Stall,
     count_tokens,
     right_answer,
 )
 from tests.harness import PATHS, QUESTION, TOOLS, clients_requests, request_body, until
+
+TURN = right_answer("A story in 100 tokens", tools=2)
+ORDER = plan.Order(1, "chat", "plain", stream=True, shape="calls", right=TURN)
+BATCH = [Call(f"call_{name}", name, arguments) for name, arguments in zip(TOOLS, TURN.calls, strict=True)]
+HEAD, TAIL = "".join(TURN.text_tokens[:5]), "".join(TURN.text_tokens[5:])
+LOOP, DRIFT, SALAD = Planned("loop", Loop()), Planned("drift", Drift()), Planned("salad", Salad())
+FLOOD, DROP, STALL = Planned("flood", Flood()), Planned("drop", Drop()), Planned("stall", Stall())
 
 
 @pytest.mark.timeout(300)
 async def test_nothing_is_wrong_under_chaos(tmp_path):
     report = await Storm(seed=1, requests=500, folder=tmp_path).run()
     assert report.problems == []
-    assert {"flood", "loop", "drop", "broken frame", "no answer"} <= report.by_fault.keys()
+    assert {"flood", "loop", "drop", "no answer"} <= report.by_fault.keys()
     assert {"calls", "repetitive", "stored response", "messages"} <= report.by_feature.keys()
-    assert report.by_fault["flood"][judge.RIGHT]
     assert report.upsets["kill"]
+    assert report.upsets["kill gateway"]
+
+
+@pytest.mark.timeout(300)
+async def test_nothing_is_wrong_with_one_engine_that_is_killed_goes_bad_and_hangs(tmp_path):
+    report = await Storm(seed=1, requests=400, folder=tmp_path, fleet="one").run()
+    assert report.problems == []
+    assert report.upsets["kill"]
+    assert report.by_fault["flood until restarted"][judge.RIGHT]
+    assert report.by_fault["hang until restarted"][judge.RIGHT]
 
 
 @pytest.mark.timeout(300)
@@ -37,39 +62,81 @@ async def test_the_run_can_fail(tmp_path):
     assert report.verdicts[judge.WRONG]
 
 
-def test_the_judge_allows_only_what_the_manual_does():
-    right = right_answer("A story in 40 tokens", tools=2)
-    order = plan.Order(1, "chat", "plain", stream=True, shape="calls", right=right)
-    head, tail = "".join(right.text_tokens[:5]), "".join(right.text_tokens[5:])
-    batch = [Call(f"call_{name}", name, arguments) for name, arguments in zip(TOOLS, right.calls, strict=True)]
-    loop, flood, drop = plan.Planned("loop", Loop()), plan.Planned("flood", Flood()), plan.Planned("drop", Drop())
+def finished(text, *faults, calls=BATCH, finish="tool_calls", tokens=TURN.tokens, order=ORDER):
+    usage = {"prompt_tokens": count_tokens(order.question), "completion_tokens": tokens}
+    got = Answer(text=text, calls=calls, finishes=[finish], usage=usage)
+    return judge.verdict(Case(order, list(faults), attempts=len(faults) + 1), got)
 
-    def verdict(text, *faults, calls=batch, failed=False):
-        usage = {"prompt_tokens": count_tokens(order.question), "completion_tokens": right.tokens}
-        got = Answer(text=text, calls=calls, finishes=["tool_calls"], usage=usage)
-        got = Answer(text=text, error={"message": "It failed."}) if failed else got
-        return judge.verdict(judge.Case(order, list(faults), attempts=len(faults) + 1), got).kind
 
-    assert verdict(head + tail) == verdict(head + Loop().sentence * 2 + tail, loop) == judge.RIGHT
-    assert verdict(head + Loop().sentence * 30 + tail, loop) == verdict(f"{head}!{tail}", flood) == judge.WRONG
-    salad, kill = plan.Planned("salad", Salad()), plan.Planned("kill", Drop())
-    assert verdict(head + next(Salad().tokens("content")).text + tail, salad, kill) == judge.WRONG
-    assert verdict(head) == verdict(head + tail, calls=[]) == judge.SILENT_CUT
-    assert verdict(head + tail, calls=batch[:1]) == judge.HALF_BATCH
-    assert verdict(head, drop, failed=True) == judge.NEEDLESS_ERROR
-    assert verdict(head, drop, flood, failed=True) == judge.UNRESCUED
+def failed(text, *faults):
+    return judge.verdict(Case(ORDER, list(faults), attempts=3), Answer(text=text, error={"message": "It failed."}))
+
+
+def output(planned, chars):
+    return "".join(token.text for token in islice(planned.fault.tokens("content"), chars))[:chars]
+
+
+def test_the_judge_allows_a_loops_first_copy_only_before_the_trail_is_built():
+    sentence, late = Loop().sentence, len("".join(TURN.text_tokens[:90]))
+    assert finished(HEAD + TAIL, LOOP) == (judge.RIGHT, "")
+    assert finished(HEAD + sentence + TAIL, LOOP) == (judge.RIGHT, judge.FIRST_COPY)
+    assert finished(HEAD + sentence * 2 + TAIL, LOOP).kind == judge.WRONG
+    assert finished(TURN.text[:late] + sentence + TURN.text[late:], LOOP).kind == judge.WRONG
+
+
+def test_the_judge_bounds_drift_and_allows_no_flood_or_salad_in_an_answer():
+    assert finished(HEAD + output(DRIFT, 990) + TAIL, DRIFT) == (judge.RIGHT, judge.DRIFT)
+    assert finished(HEAD + output(DRIFT, 1100) + TAIL, DRIFT).kind == judge.WRONG
+    assert finished(f"{HEAD}!{TAIL}", FLOOD).kind == judge.WRONG
+    assert finished(HEAD + output(SALAD, 5) + TAIL, SALAD, DROP).kind == judge.WRONG
+
+
+def test_the_judge_wants_the_whole_turn_with_its_own_finish_and_count():
+    control_tokens = Planned("control tokens", Replace(TURN.tokens), doubtful=True)
+    assert finished(HEAD).kind == finished(HEAD + TAIL, calls=[]).kind == judge.SILENT_CUT
+    assert finished(HEAD + TAIL, calls=BATCH[:1]).kind == judge.HALF_BATCH
+    assert finished(HEAD + TAIL, finish="stop").kind == judge.WRONG
+    assert finished(HEAD + TAIL, control_tokens, DROP, tokens=10**9).kind == judge.WRONG
+    prose = {"order": replace(ORDER, right=RightAnswer((), TURN.text_tokens)), "calls": [], "tokens": 100}
+    assert finished(HEAD + TAIL, finish="stop", **prose).kind == judge.RIGHT
+    assert finished(HEAD + TAIL, finish="tool_calls", **prose).kind == judge.WRONG
+
+
+def test_the_judge_allows_an_end_at_the_limit_only_where_the_tokens_went_unseen():
+    faults, spent = (Planned("hidden tokens", HiddenTokens(5)), DROP), {"calls": [], "finish": "length"}
+    assert finished(HEAD, *faults, tokens=ORDER.limit, **spent) == (judge.UNRESCUED, judge.DOUBTFUL)
+    assert finished("", *faults, tokens=ORDER.limit, **spent).kind == judge.SILENT_CUT
+    assert finished(HEAD, *faults, tokens=0, **spent).kind == judge.SILENT_CUT
+
+
+def test_the_judge_wants_a_reason_for_each_error():
+    until_restarted = Planned("flood until restarted", Flood(), until_restarted=True)
+    assert failed(HEAD, DROP, FLOOD) == (judge.UNRESCUED, judge.TWICE_DANGEROUS)
+    assert failed(HEAD, STALL, STALL, STALL) == (judge.UNRESCUED, judge.NO_ATTEMPTS)
+    assert failed(HEAD, DROP).kind == failed(HEAD, STALL, STALL).kind == judge.NEEDLESS_ERROR
+    assert failed(HEAD, until_restarted, until_restarted).kind == judge.NEEDLESS_ERROR
+    assert failed(HEAD + output(SALAD, 900), SALAD) == (judge.UNRESCUED, judge.SALAD)
+    assert failed(HEAD + output(SALAD, 1100), SALAD).kind == judge.WRONG
 
 
 def test_the_judge_knows_a_doubtful_last_attempt_from_a_silent_cut():
     right = RightAnswer.of("It is out.", reasoning="The tide turns at six.")
-    order, drop = plan.Order(1, "chat", "thinker", stream=True, shape="text", right=right), plan.Planned("drop", Drop())
+    order = plan.Order(1, "chat", "thinker", stream=True, shape="text", right=right)
     got = Answer(reasoning=f"{right.reasoning}\n\n{''.join(right.reasoning_tokens[:2])}", finishes=["stop"])
 
     def verdict(last):
-        return judge.verdict(judge.Case(order, [drop, last], attempts=3), got).kind
+        return judge.verdict(Case(order, [DROP, last], attempts=3), got).kind
 
-    assert verdict(plan.Planned("no answer", Replace(2), doubtful=True)) == judge.UNRESCUED
-    assert verdict(drop) == judge.SILENT_CUT
+    assert verdict(Planned("no answer", Replace(2), doubtful=True)) == judge.UNRESCUED
+    assert verdict(DROP) == judge.SILENT_CUT
+
+
+@pytest.mark.parametrize(("lost", "fails"), [(15, False), (16, True)])
+def test_a_run_fails_if_too_few_single_faults_are_rescued(lost, fails):
+    report = Report()
+    for kind in [judge.UNRESCUED] * lost + [judge.RIGHT] * (1000 - lost):
+        report.add(Result(Case(ORDER, [SALAD]), Answer(), judge.Verdict(kind)))
+    assert bool(report.shortfalls) == fails
 
 
 async def test_a_client_that_stops_reading_slows_only_its_own_engine_and_is_dropped(start):

@@ -20,9 +20,9 @@ async def count_tasks(gateway):
     return int((await until(lambda: re.search(r"tasks=(\d+)", "".join(gateway.lines[mark:]))))[1])
 
 
-async def is_healthy(gateway, engines):
-    states = [backend["state"] for backend in (await gateway.get("/admin/status"))["backends"]]
-    return states == ["healthy"] * len(engines)
+async def is_healthy(gateway):
+    await asyncio.sleep(0.05)  # the status is dear
+    return {backend["state"] for backend in (await gateway.get("/admin/status"))["backends"]} == {"healthy"}
 
 
 async def leftovers(gateway, engines, resting_tasks):
@@ -40,7 +40,7 @@ async def leftovers(gateway, engines, resting_tasks):
         return not states[psutil.CONN_CLOSE_WAIT] and states.total() <= len(engines) + REDIS_CONNECTIONS + 2
 
     conditions = {
-        "a backend that is not healthy": lambda: is_healthy(gateway, engines),
+        "a backend that is not healthy": lambda: is_healthy(gateway),
         "slots or queues": no_slots_or_queues,
         "a generation": lambda: not any(engine.running for engine in engines),
         "tasks": no_more_tasks,
@@ -60,20 +60,32 @@ def quarantines(gateways):
     return re.findall(r" quarantined backend=(\S+)", "".join(line for each in gateways for line in each.lines))
 
 
-async def miscounts(gateways, endings):
-    """`endings` is what the clients saw: how many got an answer, got an error, or left."""
+def misdeeds(gateways, engines, upsets):
+    """Of all the gateways, those that were killed included."""
+    books = {
+        "quarantines of sound replicas": (sum(name.endswith("sound") for name in quarantines(gateways)), 0),
+        "restarts": (sum(engine.restarts for engine in engines), upsets["go bad"] + upsets["hang"]),
+        "tracebacks": (sum("Traceback" in line for gateway in gateways for line in gateway.lines), 0),
+    }
+    return _differences(books)
+
+
+async def miscounts(gateway, endings):
+    """`endings` is what its clients saw: how many got an answer, got an error, or left."""
 
     async def counted(suffix, *outcomes):
         labels = [{"outcome": outcome} for outcome in outcomes] or [{}]
         series = [each | {"model": model + suffix} for model in plan.MODELS for each in labels]
-        return sum([await gateway.metric("requests_total", **each) or 0 for gateway in gateways for each in series])
+        return sum([await gateway.metric("requests_total", **each) or 0 for each in series])
 
     errors = await counted("", "degenerate", "failed", "busy")
     books = {
         "answers": (await counted("") - errors, endings["answer"]),
         "errors": (errors, endings["error"]),
         "clients that left": (await counted("-leaver"), endings["left"]),
-        "quarantines of sound replicas": (sum(name.endswith("sound") for name in quarantines(gateways)), 0),
-        "tracebacks": (sum("Traceback" in line for gateway in gateways for line in gateway.lines), 0),
     }
-    return [f"{name}: the gateways have {its:g}, not {ours}" for name, (its, ours) in books.items() if its != ours]
+    return _differences(books)
+
+
+def _differences(books):
+    return [f"{name}: there were {found:g}, not {due}" for name, (found, due) in books.items() if found != due]

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import aiohttp
 import orjson
 
 from benchmarks.chaos import judge, reader
+from benchmarks.chaos.case import Case
 from benchmarks.chaos.judge import Verdict
 from tests.harness import PATHS, until
 
@@ -17,7 +19,7 @@ HANG_SECONDS = 150
 
 
 class Result(NamedTuple):
-    case: judge.Case
+    case: Case
     got: reader.Answer
     verdict: Verdict
 
@@ -30,14 +32,28 @@ class Client:
         self._stored = None
         """Its last whole answer on Responses, and the gateway that gave it. The other is asked to go on from it."""
 
-    async def ask(self, order, gateways):
-        body, previous, gateway = order.body, None, gateways[0]
+    def choose(self, order, gateways):
+        giver = self._stored[1] if order.follows and self._stored else None
+        return next(each for each in gateways if each is not giver)
+
+    async def ask(self, order, gateway):
+        """None if the gateway was killed under it, and the connection broke as any HTTP client would notice."""
+        body, previous = order.body, None
         if order.follows and self._stored:
-            previous, giver = self._stored
-            gateway = next(each for each in gateways if each is not giver)
+            previous = self._stored[0]
             body |= _following(previous, order.question)
         else:
             order = replace(order, follows=False)
+        try:
+            return await self._ask(order, gateway, body, previous)
+        except aiohttp.ClientError as error:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(gateway.process.wait(), 5)
+                return None
+            got = reader.Answer(flaw=f"was cut off: {error!r}")
+            return Result(Case(order, []), got, judge.verdict(Case(order, []), got))
+
+    async def _ask(self, order, gateway, body, previous):
         with self._engines.expecting(order) as history:
             got = await self._send("POST", gateway.url + PATHS[order.api], order, data=orjson.dumps(body))
         records = [record for _, record in history.attempts]
@@ -55,19 +71,22 @@ class Client:
 
     async def leave(self, order, gateway, after_seconds):
         """It leaves only once an engine has its request, so that the gateway is known to have counted it."""
-        _, writer = await gateway.connect()
+        try:
+            _, writer = await gateway.connect()
+        except ConnectionError:  # the audit misses this client unless the gateway was killed
+            return
         body = orjson.dumps(order.body)
         head = f"POST {PATHS[order.api]} HTTP/1.1\r\nhost: 127.0.0.1\r\nx-request-id: order-{order.number}\r\n"
         writer.transport.pause_reading()
         with self._engines.expecting(order) as history:
             writer.write(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
-            await asyncio.wait_for(history.reached.wait(), HANG_SECONDS)
+            await until(lambda: history.attempts or gateway.process.returncode is not None, HANG_SECONDS)
             await asyncio.sleep(after_seconds)
             writer.transport.abort()
 
     def _judge(self, history, got, failed=False, unrecorded=0):
         faults = history.faults(failed, unrecorded)
-        case = judge.Case(history.order, faults, len(history.attempts) + unrecorded, self._holds_all)
+        case = Case(history.order, faults, len(history.attempts) + unrecorded, self._holds_all)
         return case, judge.verdict(case, got) if got else Verdict(judge.HANG)
 
     async def _send(self, method, url, order, **options):
@@ -81,13 +100,16 @@ class Client:
                 return reader.read(order.api, await reply.read())
         except TimeoutError:
             return None
-        except aiohttp.ClientError as error:
-            return reader.Answer(flaw=f"was cut off: {error!r}")
 
 
 async def _logged_attempts(gateway, order):
     line = re.compile(rf" request_id=order-{order.number} .* attempts=(\d+)")
-    return int((await until(lambda: next(filter(None, map(line.search, reversed(gateway.lines))), None)))[1])
+
+    def find():
+        return next(filter(None, map(line.search, reversed(gateway.lines))), None)
+
+    await until(lambda: find() or gateway.process.returncode is not None)
+    return int(found[1]) if (found := find()) else 0
 
 
 def _following(previous, question):

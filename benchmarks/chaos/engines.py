@@ -7,11 +7,16 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from benchmarks.chaos.plan import MODELS, Order, Planned
-from gateway.simulator import Drop, Flood, Record, SimulatedEngine
+from gateway.simulator import Drop, Flood, Record, SimulatedEngine, Stall
+from tests.harness import until
 
-# That SGLang decodes on after its client has left, unless it is told to stop first.
-_VERSIONS = {"plain-old": ("vllm", "0.14.0+xpu"), "thinker-old": ("sglang", "0.5.19")}
-_STREAM_INTERVALS = {"vllm": 16, "sglang": 7, "old": 24, "sound": 32}
+FLEETS = {"several": ("vllm", "sglang", "old", "sound"), "one": ("alone",)}
+"""The replicas that each model has."""
+CURE_SECONDS = 120
+
+# The old SGLang decodes on after its client has left, unless it is told to stop first.
+_KINDS = {"plain-old": ("vllm", "0.14.0+xpu"), "thinker-old": ("sglang", "0.5.19"), "plain-alone": ("sglang", None)}
+_STREAM_INTERVALS = {"vllm": 16, "sglang": 7, "old": 24, "sound": 32, "alone": 12}
 _TOKENS_PER_SECOND = 500
 """Any faster, and a flood would run to its limit before a busy gateway had read its start."""
 _ORDER_ID = re.compile(r"order-(\d+)")
@@ -25,15 +30,16 @@ class History:
 
     order: Order
     pending: list[Planned]
+    upsets: list[Planned]
+    """The faults that have struck whole engines."""
     attempts: list[tuple[SimulatedEngine, Record]] = field(default_factory=list)
     killed: set[Record] = field(default_factory=set)
     saw_outage: bool = False
     """An engine of its model was down, so an attempt may have left no record."""
-    reached: asyncio.Event = field(default_factory=asyncio.Event)
 
     def faults(self, failed: bool, unrecorded: int = 0) -> list[Planned]:
         """Those that struck. A kill may come too late to harm the last attempt, or one that had gone wrong."""
-        planned = {id(each.fault): each for each in (*self.order.faults, _FLOOD)}
+        planned = {id(each.fault): each for each in (*self.order.faults, *self.upsets)}
         struck = []
         for _, record in self.attempts:
             struck += [planned[id(record.fault)]] if record.fault else []
@@ -42,50 +48,64 @@ class History:
         return struck + [_KILL] * unrecorded
 
 
-class Engines:
-    """Each model has three that go wrong, and one that never does."""
+class _Engine(SimulatedEngine):
+    """It says when it goes down, whether the run kills it or a gateway restarts it."""
 
-    def __init__(self):
+    is_down = False
+    on_stop = None
+
+    async def start(self):
+        await super().start()
+        self.is_down = False
+
+    async def stop(self):
+        self.is_down = True
+        self.on_stop()
+        await super().stop()
+
+
+class Engines:
+    """Of several replicas, one never goes wrong."""
+
+    def __init__(self, fleet):
         self.all = {}
         self._answers = {}
         self._histories = {}
-        self._dead = self._dead_model = None
+        self._upsets = [_FLOOD]
         for model, thinking in MODELS.items():
-            for role, interval in _STREAM_INTERVALS.items():
+            for role in FLEETS[fleet]:
                 name = f"{model}-{role}"
-                flavor, version = _VERSIONS.get(name, ("sglang" if role == "sglang" else "vllm", None))
-                engine = self.all[name] = SimulatedEngine(
+                flavor, version = _KINDS.get(name, ("sglang" if role == "sglang" else "vllm", None))
+                engine = self.all[name] = _Engine(
                     flavor,
                     [f"/served/{model}"],
                     version=version,
                     thinking=thinking,
                     answers=self._answers,
                     tokens_per_second=_TOKENS_PER_SECOND,
-                    stream_interval=interval,
+                    stream_interval=_STREAM_INTERVALS[role],
                 )
                 engine.on_request = partial(self._note, engine, role != "sound")
+                engine.on_stop = partial(self._note_victims, engine, model)
         self.unreliable = [name for name in self.all if not name.endswith("sound")]
 
     @contextmanager
     def expecting(self, order):
         """The request must have the id `order-NUMBER`."""
+        outage = any(engine.is_down for name, engine in self.all.items() if name.startswith(order.model))
         self._answers[order.question] = order.right
-        self._histories[order.number] = History(order, list(order.faults), saw_outage=order.model == self._dead_model)
+        self._histories[order.number] = History(order, list(order.faults), self._upsets, saw_outage=outage)
         try:
             yield self._histories[order.number]
         finally:
             del self._answers[order.question], self._histories[order.number]
 
     async def kill(self, name):
-        engine = self._dead = self.all[name]
-        self._dead_model = name.partition("-")[0]
         try:
-            self._note_victims(engine)
-            await engine.stop()
+            await self.all[name].stop()
             await asyncio.sleep(0.2)
         finally:
-            await engine.start()
-            self._dead = self._dead_model = None
+            await self.all[name].start()
 
     async def flood(self, name):
         """On everything, canaries included."""
@@ -95,22 +115,34 @@ class Engines:
         finally:
             self.all[name].heal()
 
+    async def go_bad(self, name):
+        await self._fail_until_restarted(name, Planned("flood until restarted", Flood(at=3), until_restarted=True))
+
+    async def hang(self, name):
+        """It answers its probes, and generates nothing."""
+        await self._fail_until_restarted(name, Planned("hang until restarted", Stall(), until_restarted=True))
+
+    async def _fail_until_restarted(self, name, planned):
+        engine, restarts = self.all[name], self.all[name].restarts
+        self._upsets.append(planned)
+        engine.fail(planned.fault, times=None, until="restarted")
+        await until(lambda: engine.restarts > restarts and not engine.is_down, CURE_SECONDS)
+
     def _note(self, engine, unreliable, record):
         found = _ORDER_ID.match(record.headers.get("x-request-id", ""))
         if not (history := found and self._histories.get(int(found[1]))):
             return
         history.attempts.append((engine, record))
-        history.reached.set()
-        if engine is self._dead:  # it had read the request before its connections were cut
+        if engine.is_down:  # it had read the request before its connections were cut
             history.killed.add(record)
         if unreliable and history.pending:
             planned, question = history.pending.pop(0), history.order.question
             continues = record.body.get("continue_final_message") or record.body.get("prompt", question) != question
-            if not (planned.doubtful and continues):
+            if not (continues and planned.needs_a_fresh_start):
                 engine.fail(planned.fault, when=lambda body: body is record.body)
 
-    def _note_victims(self, killed):
+    def _note_victims(self, killed, model):
         # An answer that was finished may still have been lost on its way.
         for history in self._histories.values():
-            history.saw_outage |= history.order.model == self._dead_model
+            history.saw_outage |= history.order.model == model
             history.killed.update(record for engine, record in history.attempts[-1:] if engine is killed)

@@ -1,29 +1,49 @@
-"""Whether what a client got keeps the promise. It uses none of the gateway's logic, nor what the gateway reports."""
+"""Whether what a client got keeps the promise. It uses none of the gateway's logic, nor what the gateway reports.
+
+Whatever is allowed besides the right answer has a name, is counted under it, and stands on the manual's page beside it.
+"""
 
 import json
 from dataclasses import replace
-from itertools import cycle, islice
 from typing import NamedTuple
 
-from benchmarks.chaos.plan import REPEATS, SYSTEM_PROMPT, Order, Planned
+from benchmarks.chaos.case import SILENT, Case, Turn
+from benchmarks.chaos.likeness import is_restarted, is_sound
+from benchmarks.chaos.plan import REPEATS, SYSTEM_PROMPT
 from benchmarks.chaos.reader import Answer
 from gateway.simulator import count_tokens
-from tests.harness import TOOLS
 
 MAX_ATTEMPTS = 3
-MAX_REPETITION_CHARS = 1000
-WHOLE_FINISHES = {"stop", "tool_calls", "completed", "end_turn", "tool_use"}
+WHOLE_FINISHES = {"stop", "completed", "end_turn"}, {"tool_calls", "completed", "tool_use"}
+"""Of an answer without calls, and of one with them."""
 
 RIGHT, UNRESCUED = "right", "unrescued"
 WRONG, SILENT_CUT, HALF_BATCH, HANG, NEEDLESS_ERROR = "wrong", "silent cut", "half a batch", "hang", "needless error"
 BROKEN_PROMISES = (WRONG, SILENT_CUT, HALF_BATCH, HANG, NEEDLESS_ERROR)
 
-_DANGEROUS = {"flood", "salad", "empty deltas", "hidden tokens", "drop", "kill"}
-_SILENT = {"hidden tokens", "empty deltas"}
+# These are from "What is rescued" in docs/rescue.md.
+FIRST_COPY = "part of a loop's first copy, before the trail was built"
+DRIFT = "the start of a drift"
+RESTARTED = "reasoning that started afresh"
+SALAD_IN_REASONING = "salad in reasoning that started afresh"
+SALAD = "salad already shown"
+BEFORE_SALAD = "text shown just before salad"
+SHOWN_IN_JSON = "a repetition shown inside JSON"
+AFTER_REPETITION = "a fault after a repetition that was shown"
+# These are from "What fails an attempt" there.
+TWICE_DANGEROUS = "two attempts degenerated or lost their engine"
+NO_ATTEMPTS = "every attempt met a fault"
+# This is from "A trip gets a second opinion" in docs/guard.md.
+SECOND_LOOP = "a second loop in a call or JSON"
+# These are from docs/checks.md.
+CLOSED = "a closed thought"
+DOUBTFUL = "a doubtful answer, and another fault"
+# This is from "Mildest first" in docs/cures.md.
+SECOND_CURE = "its engine needed a second restart"
+
+_DANGEROUS = {"flood", "salad", "drop", "kill", *SILENT}
 _AT_THE_LIMIT = (["length"], ["max_tokens"], ["incomplete"])
 _SYSTEM_TOKENS = count_tokens(SYSTEM_PROMPT)
-_CHANCE_CHARS = 24
-"""So much of a fault's output may match the answer beside it by chance."""
 
 
 class Verdict(NamedTuple):
@@ -31,44 +51,15 @@ class Verdict(NamedTuple):
     why: str = ""
 
 
-class Case(NamedTuple):
-    """A request, and what the engines know to have happened to it."""
-
-    order: Order
-    faults: list[Planned]
-    """Those that struck its attempts."""
-    attempts: int = 1
-    holds_all: bool = False
-
-    @property
-    def shows_text(self):
-        """Whether a failed attempt's text may have reached the client."""
-        return self.order.stream and not self.holds_all
-
-    def output_of(self, names, channel, most=None):
-        """The start of what each fault of these kinds writes."""
-        written = (islice(each.fault.tokens(channel), 1000) for each in self.faults if each.name in names)
-        return ["".join(token.text for token in tokens)[:most] for tokens in written]
-
-
 def verdict(case: Case, got: Answer) -> Verdict:
     if got.flaw:
         return Verdict(WRONG, "not valid in its API")
     if got.error:
         return _judge_error(case, got)
-    right, names = case.order.right, {each.name for each in case.faults}
-    if "call as text" in names and case.shows_text:  # the line break before the markup may have been shown
-        got = replace(got, text=got.text.removesuffix("\n"))
-    found = _judge_answer(case, got, right.reasoning, right.text, list(zip(cycle(TOOLS), right.calls)))
+    found = _judge_answer(case, got, Turn.of(case.order.right.in_order()))
     if found.kind == RIGHT:
-        return _judge_usage(case, got)
-    doubted = [each for each in case.faults if each.doubtful] if len(case.faults) > 1 else []
-    hid_its_end = names & _SILENT and case.attempts > 1 and len(case.faults) > 1 and got.finishes[-1:] in _AT_THE_LIMIT
-    if hid_its_end and right.text.startswith(got.text):
-        return Verdict(UNRESCUED, "a doubtful answer, then another fault")
-    if any(_is_as_written(case, got, each.fault) for each in doubted):
-        return Verdict(UNRESCUED, "a doubtful answer, then another fault")
-    return found
+        return _judge_usage(case, got, closed=found.why == CLOSED) or found
+    return Verdict(UNRESCUED, DOUBTFUL) if len(case.faults) > 1 and _is_doubtful(case, got) else found
 
 
 def of_store(previous: Answer, stored: Answer | None, sent: list[dict]) -> Verdict | None:
@@ -81,131 +72,127 @@ def of_store(previous: Answer, stored: Answer | None, sent: list[dict]) -> Verdi
     return None
 
 
-def _judge_answer(case, got, reasoning, text, calls):
-    repeats = case.output_of(REPEATS, "content", MAX_REPETITION_CHARS) if case.shows_text else []
-    if not _is_sound(got.text, text, repeats, whole=False):
+def _judge_answer(case, got, right):
+    if _in_text(case, got.text, right.text, whole=False) is None:
         return Verdict(WRONG, "text")
-    if not _reasoning_is_sound(case, got.reasoning, reasoning, whole=False):
+    if _in_reasoning(case, got.reasoning, right.reasoning, whole=False) is None:
         return Verdict(WRONG, "reasoning")
-    if case.order.shape == "json" and got.text != text and text and _parsed(got.text) is None:
+    if case.order.shape == "json" and got.text != right.text and right.text and _parsed(got.text) is None:
         return Verdict(WRONG, "JSON that does not parse")
-    wanted = [(name, _parsed(arguments)) for name, arguments in calls]
+    wanted = [(name, _parsed(arguments)) for name, arguments in right.calls]
     given = [(call.name, _parsed(call.arguments)) for call in got.calls]
     if given and given != wanted:
         return Verdict(HALF_BATCH) if given == wanted[: len(given)] else Verdict(WRONG, "calls")
-    whole = (
-        len(got.finishes) == 1
-        and got.finishes[0] in WHOLE_FINISHES
-        and _is_sound(got.text, text, repeats, whole=True)
-        and _reasoning_is_sound(case, got.reasoning, reasoning, whole=True)
-        and given == wanted
-    )
-    if whole and given and got.finishes[0] in ("stop", "end_turn"):
-        return Verdict(WRONG, "calls with the finish of a text")
-    return Verdict(RIGHT if whole else SILENT_CUT)
+    allowed = _in_reasoning(case, got.reasoning, right.reasoning), _in_text(case, got.text, right.text)
+    if None in allowed or given != wanted or len(got.finishes) != 1 or got.finishes in _AT_THE_LIMIT:
+        return Verdict(SILENT_CUT)
+    if got.finishes[0] not in WHOLE_FINISHES[bool(given)]:
+        return Verdict(WRONG, "a finish that does not suit the answer")
+    return Verdict(RIGHT, allowed[0] if allowed[0] == CLOSED else allowed[1] or allowed[0])
 
 
-def _judge_usage(case, got):
-    """What a stream had shown of a failed attempt is counted too."""
-    order, usage = case.order, got.usage
+def _in_text(case, text, right, whole=True):
+    """The allowance that the text needs, which is "" if it needs none. None if it is wrong."""
+    if {"call as text", "markup"} & {*case.names} and case.shows_text:  # the line break before it may have been shown
+        text = text.removesuffix("\n")
+    allowances = {"": (), FIRST_COPY: ("loop",), DRIFT: REPEATS} if case.shows_text else {"": ()}
+    return next((why for why, names in allowances.items() if is_sound(text, right, case.leavings(*names), whole)), None)
+
+
+def _in_reasoning(case, text, right, whole=True):
+    """As for text. Only a stream can have shown that of a failed attempt."""
+    if is_sound(text, right, whole=whole):
+        return ""
+    restarts = (case.attempts - 1) * case.order.stream
+    left = case.leavings(*REPEATS, "endless thought")
+    with_salad = case.leavings(*REPEATS, "endless thought", "salad")
+    if case.order.stream and is_restarted(text, right, left, restarts, whole):
+        return RESTARTED
+    if case.order.stream and is_restarted(text, right, with_salad, restarts, whole):
+        return SALAD_IN_REASONING
+    shown = with_salad if case.order.stream else left
+    return CLOSED if case.may_close_its_thought and is_restarted(text, right, shown, restarts, whole=False) else None
+
+
+def _judge_usage(case, got, closed):
+    """What the client has of a failed attempt is counted too, and a token has at least one character."""
+    order, usage, right = case.order, got.usage, case.order.right
     prompt = usage.get("prompt_tokens") or usage.get("input_tokens", 0) + usage.get("cache_read_input_tokens", 0)
     if not order.follows and prompt != count_tokens(order.question) + order.system * _SYSTEM_TOKENS:
         return Verdict(WRONG, "prompt tokens")
-    extra = usage.get("completion_tokens", usage.get("output_tokens", 0)) - order.right.tokens
-    most = len(got.text + got.reasoning) - len(order.right.text + order.right.reasoning)
-    spent_its_limit = len(case.faults) > 1 and any(each.name == "control tokens" for each in case.faults)
-    return Verdict(RIGHT) if 0 <= extra <= most or spent_its_limit else Verdict(WRONG, "completion tokens")
+    # A slip that was mended, or that spoils only streams, is counted as the engine wrote it.
+    counts = [
+        right.tokens,
+        *(len(case.written_with(each)) for each in case.faults if each.mended or each.name == "lost brace"),
+    ]
+    thought = len(right.reasoning_tokens) * closed
+    extra_chars = len(got.text + got.reasoning) - len(right.text + right.reasoning * (not closed))
+    least, most = min(counts) - thought, min(max(counts) - thought + extra_chars, order.limit)
+    return None if least <= _completion_tokens(got) <= most else Verdict(WRONG, "completion tokens")
+
+
+def _is_doubtful(case, got):
+    """Whether it is just what an attempt wrote that ended normally, or at its limit with nothing to see."""
+    if _completion_tokens(got) > case.order.limit:
+        return False
+    if got.finishes not in _AT_THE_LIMIT:
+        return any(_is_as_written(case, got, case.written_with(each)) for each in case.faults if each.doubtful)
+    tokens, silent = case.order.right.in_order(), [each for each in case.faults if each.name in SILENT]
+    # After a join, a fault's place is counted from there.
+    ends = [[each.fault.at] if each is case.faults[0] else range(each.fault.at, len(tokens) + 1) for each in silent]
+    finished = replace(got, finishes=[min(WHOLE_FINISHES[bool(got.calls)])])
+    spent = bool(case.order.right.calls) and _completion_tokens(got) == case.order.limit
+    return spent and any(_is_as_written(case, finished, tokens[:end]) for each in ends for end in each)
+
+
+def _is_as_written(case, got, tokens):
+    """A stream also shows the reasoning of the other attempts."""
+    written = Turn.of(tokens)
+    shown = case.order.stream and (not written.reasoning or f"{written.reasoning}\n\n" in f"{got.reasoning}\n\n")
+    if shown and _in_reasoning(case, got.reasoning, case.order.right.reasoning, whole=False) is not None:
+        got = replace(got, reasoning=written.reasoning)
+    return _judge_answer(case, got, written).kind == RIGHT
 
 
 def _judge_error(case, got):
-    right, names = case.order.right, [each.name for each in case.faults]
-    garbage = case.output_of({*REPEATS, "salad"}, "content") if case.shows_text else []
+    right = case.order.right
     if got.calls:
         return Verdict(HALF_BATCH, "calls before an error")
     if got.finishes or not got.error.get("message"):
         return Verdict(WRONG, "an error that is not clear")
-    if not _is_sound(got.text, right.text, garbage, whole=False) or (got.text.strip() and not case.shows_text):
+    with_salad = is_sound(got.text, right.text, case.leavings(*REPEATS, "salad"), whole=False)
+    is_allowed = with_salad or _in_text(case, got.text, right.text, whole=False) is not None
+    if not is_allowed or (got.text.strip() and not case.shows_text):
         return Verdict(WRONG, "text before an error")
-    if not _reasoning_is_sound(case, got.reasoning, right.reasoning, whole=False):
+    if _in_reasoning(case, got.reasoning, right.reasoning, whole=False) is None:
         return Verdict(WRONG, "reasoning before an error")
-    repeats = case.output_of(REPEATS, "content", MAX_REPETITION_CHARS)
-    reasons = {
-        "salad or a long repetition already shown": not _is_sound(got.text, right.text, repeats, whole=False),
-        # The gateway cannot tell where salad began, nor a sound repetition from the start of a faulty one.
-        "a fault that follows a repetition already shown": bool(case.shows_text and got.text)
-        and (bool({"salad", "drift"} & {*names}) if case.order.shape == "repetitive" else _salad_after_repeat(names)),
-        "a repetition shown inside JSON": case.order.shape == "json" and not right.text.startswith(got.text),
-        "two attempts degenerated or lost their engine": sum(name in _DANGEROUS for name in names) >= 2,
-        "no attempts left": case.attempts >= MAX_ATTEMPTS and len(names) > 1,
-        # The second attempt is patient, and where that does not help, no penalty may alter a call or JSON.
-        "a second loop in a call or JSON": (case.order.shape == "json" or bool(right.calls))
-        and sum(name in (*REPEATS, "endless calls") for name in names[1:]) > 0,
-    }
-    why = next((reason for reason, holds in reasons.items() if holds), None)
+    why = next((reason for reason, holds in _excuses(case, got).items() if holds), None)
     return Verdict(UNRESCUED, why) if why else Verdict(NEEDLESS_ERROR)
 
 
-def _salad_after_repeat(names):
-    return names[-1:] == ["salad"] and bool(REPEATS & {*names})
+def _excuses(case, got):
+    """An engine that only a restart can mend is no excuse, since the request is to wait for that."""
+    order, right = case.order, case.order.right
+    names = [each.name for each in case.faults if not (each.until_restarted or each.mended)]
+    in_reserve = "endless thought" in names
+    repetitive = order.shape == "repetitive"
+    return {
+        SALAD: _in_text(case, got.text, right.text, whole=False) is None,
+        BEFORE_SALAD: bool(got.text) and names[-1:] == ["salad"],
+        SHOWN_IN_JSON: order.shape == "json" and not right.text.startswith(got.text),
+        # The gateway cannot tell a sound repetition from the start of a faulty one.
+        AFTER_REPETITION: repetitive and bool(got.text) and "drift" in names,
+        TWICE_DANGEROUS: sum(name in _DANGEROUS for name in names) >= 2,
+        # An answer that rightly repeats itself spends an attempt on its second opinion.
+        NO_ATTEMPTS: len(names) - in_reserve + repetitive >= MAX_ATTEMPTS,
+        # The second attempt is patient, and where that does not help, no penalty may alter a call or JSON.
+        SECOND_LOOP: (order.shape == "json" or bool(right.calls)) and bool({*names[1:]} & {*REPEATS, "endless calls"}),
+        SECOND_CURE: len({id(each) for each in case.faults if each.until_restarted}) > 1,
+    }
 
 
-def _is_as_written(case, got, fault):
-    """Whether this is the doubtful answer. A stream also shows the reasoning of the other attempts."""
-    reasoning, text, calls = _as_written(case.order, fault)
-    shown = case.order.stream and (not reasoning or f"{reasoning}\n\n" in f"{got.reasoning}\n\n")
-    if shown and _reasoning_is_sound(case, got.reasoning, case.order.right.reasoning, whole=False):
-        got = replace(got, reasoning=reasoning)
-    return _judge_answer(case, got, reasoning, text, calls).kind == RIGHT
-
-
-def _as_written(order, fault):
-    """The reasoning, text and calls of an attempt that a doubtful fault struck."""
-    tokens = [*order.right.in_order()[: fault.at], *fault.output]
-    calls, names = [], cycle(TOOLS)
-    for token in tokens:
-        if token.opens:
-            name = next(names)
-            calls.append([token.opens.name or name, ""])
-        if token.channel == "arguments":
-            calls[-1][1] += token.text
-    texts = ("".join(token.text for token in tokens if token.channel == each) for each in ("reasoning", "content"))
-    return *texts, calls
-
-
-def _is_sound(text, right, insertions, whole):
-    """The right text, or a beginning of it, with a beginning of any of the insertions let in, in their order."""
-    if text == right or (not whole and right.startswith(text)):
-        return True
-    shared = _shared_chars(text, right)
-    for number, insertion in enumerate(insertions):
-        for start in range(shared, max(shared - _CHANCE_CHARS, -1), -1):
-            longest = _shared_chars(text[start:], insertion)
-            for end in range(start + longest, start + max(longest - _CHANCE_CHARS, 0), -1):
-                # An insertion that ends in a space has supplied the one that the answer goes on with.
-                rests = {right[start:], right[start:].removeprefix(" " if text[end - 1] == " " else "")}
-                if any(_is_sound(text[end:], rest, insertions[number + 1 :], whole) for rest in rests):
-                    return True
-    return False
-
-
-def _shared_chars(one, other):
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))
-
-
-def _reasoning_is_sound(case, text, right, whole):
-    """In a stream, the reasoning of each failed attempt may stand first, sound or not, before a blank line."""
-    if text == right or not case.order.stream:
-        return text == right or (not whole and right.startswith(text))
-    garbage = case.output_of({*REPEATS, "salad"}, "reasoning")
-
-    def after(restarts, rest):
-        if rest == right or (not whole and _is_sound(rest, right, garbage, whole=False)):
-            return True
-        breaks = [at for at in range(len(rest)) if rest.startswith("\n\n", at)] if restarts else []
-        return any(_is_sound(rest[:at], right, garbage, False) and after(restarts - 1, rest[at + 2 :]) for at in breaks)
-
-    return after(case.attempts - 1, text)
+def _completion_tokens(got):
+    return got.usage.get("completion_tokens", got.usage.get("output_tokens", 0))
 
 
 def _parsed(text):

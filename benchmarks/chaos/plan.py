@@ -5,12 +5,14 @@ from random import Random
 from typing import NamedTuple
 
 from gateway import simulator
-from gateway.simulator import Fault, Loop, Replace, RightAnswer, Token, calls, right_answer, says
-from tests.harness import APIS, TOOLS, json_format, request_body
+from gateway.simulator import Fault, Loop, Replace, RightAnswer, Slip, Token, calls, right_answer, says
+from tests.harness import APIS, TOOLS, json_format, request_body, tool
 
 MODELS = {"plain": False, "thinker": True}
 """Whether each reasons."""
 TOKEN_LIMIT = 1000
+THOUGHT_LIMIT = 2048
+"""The least token limit under which a thought that goes on is closed."""
 FIRST_FAULT = 0.3
 FURTHER_FAULT = 0.2
 LEAVERS = 0.02
@@ -24,12 +26,13 @@ SYSTEM_PROMPT = "\n".join(
         right_answer("The rules of the house in 300 tokens").text,
     ]
 )
-REPEATS = {"loop", "drift"}
+REPEATS = ("loop", "drift")
 
 _TOKENS_TO_FIND_ITS_PLACE = 4
 """With fewer sound tokens between two repetitions, the simulator would not know where to continue."""
-_SHAPES = {"text": 55, "calls": 35, "json": 7, "repetitive": 3}
+_SHAPES = {"text": 45, "long": 10, "calls": 35, "json": 7, "repetitive": 3}
 _SCHEMA = {"type": "object", "properties": {"lines": {"type": "integer"}}, "required": ["path", "summary", "lines"]}
+_ARGUMENTS = {"type": "object", "properties": {"limit": {"type": "integer"}}, "required": ["query"]}
 _MARKUP = "\n<tool_call>\n<function=open_page>\n<parameter=page>\n2\n</parameter>\n</function>\n</tool_call>"
 _REFRAINS = (" And the sea came in, and the sea went out again.", "\nroutine: nobody needs to look at this")
 _AT_ANY_TOKEN = {
@@ -52,7 +55,15 @@ class Planned(NamedTuple):
     name: str
     fault: Fault
     doubtful: bool = False
-    """The answer ends normally. It strikes only an attempt that starts afresh: after a join, nothing could tell."""
+    """The answer ends normally, and is delivered if no other attempt does better."""
+    mended: bool = False
+    """The answer is put right, with no further attempt."""
+    until_restarted: bool = False
+
+    @property
+    def needs_a_fresh_start(self):
+        """After a join, nothing could tell these from the model's own words."""
+        return self.doubtful or self.name == "second marker"
 
 
 @dataclass
@@ -76,11 +87,15 @@ class Order:
         return f"Tell story {self.number}?"
 
     @property
+    def limit(self):
+        return THOUGHT_LIMIT if any(each.name == "endless thought" for each in self.faults) else TOKEN_LIMIT
+
+    @property
     def body(self):
         # Clients that leave use a name of their own, so that the metrics of the rest can be checked exactly.
         model = f"{self.model}-leaver" if self.leaves else self.model
-        tools = len(TOOLS) if self.right.calls else 0
-        body = request_body(self.api, self.question, model=model, limit=TOKEN_LIMIT, tools=tools, stream=self.stream)
+        tools = [tool(self.api, name, _ARGUMENTS) for name in TOOLS if self.right.calls]
+        body = request_body(self.api, self.question, model=model, limit=self.limit, tools=tools, stream=self.stream)
         if self.stream and self.api in ("chat", "completions"):
             body["stream_options"] = {"include_usage": True}
         if self.shape == "json":
@@ -128,12 +143,14 @@ def _too_soon(right, earlier, later):
 
 
 def _answer(chance, shape, *, thinking, tools):
-    """Answers are short, since faults are found at their edges, and every token costs time."""
+    """Most answers are short, since faults are found at their edges, and every token costs time."""
 
-    def prose(most, **options):
-        return right_answer(f"{chance.random()} in {chance.randrange(5, most)} tokens", **options).text_tokens
+    def prose(most, least=5, **options):
+        return right_answer(f"{chance.random()} in {chance.randrange(least, most)} tokens", **options).text_tokens
 
     right = RightAnswer(prose(12) if thinking else (), prose(30, json=shape == "json"))
+    if shape == "long":  # long enough for the whole trail to build up
+        return replace(right, text_tokens=prose(150, least=75))
     if shape == "calls":
         first, *later = [
             right_answer(str(chance.random()), tools=1).argument_tokens for _ in range(chance.randint(1, 3))
@@ -153,6 +170,10 @@ def _fault(chance, right):
     said = len(right.reasoning_tokens) + len(right.text_tokens)
     options = {Planned(name, kind(anywhere)): weight for name, (weight, kind) in _AT_ANY_TOKEN.items()}
     options[Planned("no answer", Replace(unsaid), doubtful=True)] = 2
+    if right.reasoning:
+        options[Planned("endless thought", simulator.EndlessThought(unsaid))] = 0.5
+    if right.reasoning and right.text:
+        options[Planned("second marker", Slip(kind="second_marker"), mended=True)] = 1
     if right.calls:
         misnamed = calls(right.calls[-1], name="open_page<|channel|>analysis")
         last_call = right.tokens - len((right.argument_tokens, *right.later_calls)[-1])
@@ -162,6 +183,11 @@ def _fault(chance, right):
             Planned("call as text", Replace(said, says(_MARKUP)), doubtful=True): 1,
             Planned("misnamed call", Replace(last_call, misnamed), doubtful=True): 1,
             Planned("control tokens", Replace(right.tokens, endless=(Token("content", "<pad>"),)), doubtful=True): 1,
+            Planned("no arguments", Slip(kind="no_arguments"), doubtful=True): 1,
+            Planned("markup", Slip(kind="markup"), doubtful=True): 1,
+            Planned("lost brace", Slip(kind="lost_brace")): 1,
+            Planned("values as strings", Slip(kind="values_as_strings"), mended=True): 1,
+            Planned("one id", Slip(kind="one_id"), mended=True): 1,
         }
     refusal = Planned("HTTP 500 or 429", simulator.HttpError(chance.choice([500, 429])))
     return chance.choices([*options, refusal], [*options.values(), 2])[0]
