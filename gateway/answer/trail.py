@@ -9,6 +9,8 @@ LONGEST_WORD = 32
 COPIED_CHARS = 40
 """So many characters that stood in the text before are taken for a copy. A short trail must decide on fewer."""
 _FEWEST_COPIED_CHARS = 6
+_SHORTEST_RUN = 4
+"""A first token that is one character so many times may open a flood. A fence or a rule has three."""
 
 # Thai and its neighbours, Chinese and Japanese have no spaces between their words.
 _in_word = re.compile(r"[^\W\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff]").match
@@ -66,7 +68,8 @@ class Trail:
         """Clear what is old enough, unless the text's last so many characters are `copies`. True if any was."""
         before, written, keep, breaks = self.cleared, self.written, self.keep, self._breaks
         if not keep:
-            return not self._tail.endswith(self._rules.stop_starts) and self.flush()
+            is_run = self._rules.chars and copies and written >= _SHORTEST_RUN and copies(written - 1)
+            return not (is_run or self._tail.endswith(self._rules.stop_starts)) and self.flush()
         sought = max(min(keep // 3, COPIED_CHARS), _FEWEST_COPIED_CHARS)
         if copies and written - self._checked > sought // 4:
             self._checked, self._copying = written, copies(sought)

@@ -28,7 +28,8 @@ _END_OF_TURN = re.compile(
 _UNDECODED = re.compile(
     r"\ufffd{1,3}|[ĠĊ▁](?<=[a-zа-я.,:].)|[ĠĊ]{4}|[ÐÑ][ġ-Ń]|[ã-é][\xa1-\xbfġ-Ń](?:[ġ-Ń]|(?<=[ġ-Ń])[\xa1-\xbf])"
 )
-_OPENING = re.compile(rf"!\Z|[\ufffdĠĊ]|[a-z]▁|<[|｜]\S*\Z|{_CONTROL}|\n\s*\n\s*\n\s*\n\s*\Z")
+# An engine that watches for stop strings cuts tokens anywhere, and the first delta has no trail to cover that.
+_OPENING = re.compile(rf"!\Z|[\ufffdĠĊ]|[a-z]▁|<[|｜]\S*\Z|\A<\w*\Z|{_CONTROL}|\n\s*\n\s*\n\s*\n\s*\Z")
 _SUSPECT = re.compile(r"[<\[\ufffdĠĊ▁ġ-Ń]")
 _BLANK = " \t\n\r\v\f\xa0\u3000\u200b"
 

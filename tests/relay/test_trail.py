@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.simulator import Drop, Flood, Loop, Pause, RightAnswer, Salad, SimulatedEngine, right_answer
+from gateway.simulator import Drop, Flood, Loop, Pause, Replace, RightAnswer, Salad, SimulatedEngine, right_answer, says
 from tests.harness import PATHS, Got, fail_in_turn, request_body, until
 from tests.sdks import EACH_API, ask
 
@@ -23,6 +23,17 @@ async def test_a_flood_or_loop_after_sound_text_leaves_exactly_the_sound_answer(
     assert [attempt.fault for attempt in attempts] == [fault, None]
     assert (got.text, got.usage[1]) == (RIGHT.text, RIGHT.tokens)
     assert len(attempts[1].body["messages"][-1]["content"]) > 200
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [Flood(0, "aaaa"), Flood(0, "--------"), Replace(0, says("<un"), endless=says("k><un"))],
+    ids=["a", "-", "unk"],
+)
+async def test_a_first_token_that_already_looks_like_a_flood_is_not_shown(rig, fault):
+    attempts = fail_in_turn(rig, fault)
+    assert (await ask(rig, "chat", LONG, stream=True)).text == RIGHT.text
+    assert [attempt.fault for attempt in attempts] == [fault, None]
 
 
 async def test_no_second_copy_of_a_long_passage_is_shown(rig):
