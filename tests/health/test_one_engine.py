@@ -262,6 +262,16 @@ async def test_a_silent_engine_gets_no_more_clients_and_is_restarted_once_its_ow
     assert ((await later).text, rig.a.restarts) == (RIGHT, 1)
 
 
+async def test_an_answer_that_met_a_hang_waits_for_the_restart_and_is_not_sent_to_hang_again(lone):
+    rig = await lone(health={"interval": 0.1, "cooldown": 600}, timeouts={"stall": 0.5})
+    rig.a.fail(pause := Pause(at=40))
+    asking = asyncio.create_task(rig.ask(stream=True))
+    await until(lambda: rig.a.requests and rig.a.requests[0].fault is pause)
+    rig.a.fail(Stall(), times=None, until="restarted")
+    assert ((await asking).text, rig.a.restarts) == (RIGHT, 1)
+    assert [record.fault for record in clients_requests(rig.a)] == [pause, None]
+
+
 async def test_one_request_that_hangs_holds_up_others_only_until_a_routine_canary(lone):
     rig = await lone(timeouts={"stall": 0.2}, health={"canary_interval": 1})
     rig.a.fail(Stall(), when=lambda body: body.get("user"))
