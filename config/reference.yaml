@@ -6,7 +6,7 @@ backends:
     url: http://127.0.0.1:8000  # required; with or without /v1; may hold user:password@
     engine: auto                # auto | vllm | sglang | llm-scaler | llama.cpp | ollama | llama-swap | generic
     api_key: null               # sent to it as a Bearer token
-    max_concurrency: null       # requests at once; the rest wait in the queue. null: no cap
+    max_concurrency: null       # requests at once; the rest wait in the queue. null: what the engine reports, or no cap
     weight: 1                   # its share of the load among replicas that are equally fast
     discover: static            # dns: one backend for each address of the host name, named NAME@ADDRESS
     admin_key: null             # SGLang's, where stopping a request or flushing its cache needs it
@@ -79,7 +79,7 @@ incidents:
   capture_dir: null             # save each trip's request and output here. These files hold prompts
 
 webhook:
-  url: null                     # told of quarantines and readmissions, and of backends that go down or return
+  url: null                     # told of quarantines, outages, restarts and failing models; see docs/observing.md
 
 media:
   allowed_hosts: []             # where engines may fetch a client's media, as host or host:port; * matches anything
