@@ -37,7 +37,7 @@ class Route:
 
     path: str
     served_by: Sequence[str] = ()
-    """The engines' routes that stand in for it, best first, if its own does not."""
+    """Set if the request is translated: the engines' routes that serve it, best first."""
     guarded: bool = False
     """It generates text."""
     pooling: bool = False

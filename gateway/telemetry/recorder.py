@@ -13,6 +13,7 @@ from gateway.background import Background
 from gateway.config import Config
 from gateway.failure import Cause, Failure
 from gateway.mend import OF_REQUESTS
+from gateway.request import Headers
 from gateway.state import State
 from gateway.store import Store, Story
 from gateway.telemetry import captures, incidents, plots
@@ -22,7 +23,7 @@ from gateway.telemetry.incidents import Incident
 from gateway.telemetry.logs import fields
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.story import log_fields, story_of
-from gateway.telemetry.trace import NO_KEY, AttemptReport, Grounds, Headers, Place, Trace
+from gateway.telemetry.trace import NO_KEY, AttemptReport, Grounds, Place, Trace
 from gateway.telemetry.tracing import spans_if_wanted
 from gateway.telemetry.usage import Usage, is_use
 from gateway.telemetry.webhook import Webhook

@@ -16,7 +16,8 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from gateway.failure import Cause, Failure
-from gateway.telemetry.trace import AttemptReport, Headers, Place, Trace
+from gateway.request import Headers
+from gateway.telemetry.trace import AttemptReport, Place, Trace
 
 _Attributes = Mapping[str, str | float | None]
 

@@ -1,7 +1,6 @@
 """What is known of one request, for the record."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -25,8 +24,6 @@ OUTCOMES = (
 UNKNOWN_MODEL = "unknown"
 NO_KEY = "anonymous"
 """Whose requests they are, where the gateway has no keys."""
-
-Headers = Sequence[tuple[bytes, bytes]]
 
 
 class Grounds(StrEnum):

@@ -105,7 +105,7 @@ class Attempt:
         self.failure, self.done = self.failure or failure, True
 
     def draft(self) -> Draft | None:
-        """The engine has said all that it will. Gives the turn that is to be checked, if there is one."""
+        """Call this once the engine has ended. Gives the turn that is to be checked, if there is one."""
         tally = self.tally
         if not tally.finished:
             self.fail(_UNFINISHED)
@@ -132,7 +132,7 @@ class Attempt:
         if self.failure:
             failure = self.target.server.redacted(self.failure)
             failure = learn_from(failure, self._request, self.target, self.plan.path, self.plan.body)
-            self.failure = self._as_own_doing(failure)
+            self.failure = self._if_caused_by_gateway(failure)
         if self.ending:
             self._hold.take()
         else:
@@ -230,7 +230,7 @@ class Attempt:
             doubts=request.choices == 1 and not self._approach.canary,
         )
 
-    def _as_own_doing(self, failure: Failure) -> Failure:
+    def _if_caused_by_gateway(self, failure: Failure) -> Failure:
         """Where the engine refused what only the gateway added, the next attempt goes without it, at no cost."""
         transcript = self._transcript
         closed = isinstance(self.start, CloseThought) and not (self.start.without_thinking or transcript.text)

@@ -25,6 +25,7 @@ class Row(NamedTuple):
     rewrite: Callable[[Json, Any], Json]
     """Takes the body and the lesson."""
     lesson: Callable[[re.Match[str], Json, Any], Any] = lambda said, sent, earlier: True
+    """What to remember of the refusal. Takes the matched words, the refused body and any earlier lesson."""
 
 
 def _image_limit(said: re.Match[str], sent: Json, earlier: int | None) -> int:

@@ -159,7 +159,7 @@ class ChatEncoder(Encoder):
         return self._envelope | {"model": self.model}
 
     def _fit_choice(self, choice: Json) -> bool:
-        """Make it read as part of the one stream. False if nothing is left in it."""
+        """Leaves out a role that an earlier attempt has sent. False if nothing else is in the choice."""
         choice.setdefault("finish_reason", None)
         index, fields = choice.get("index") or 0, choice.get("delta")
         if fields is None or index not in self._has_role:
@@ -169,7 +169,7 @@ class ChatEncoder(Encoder):
         return not fields.pop("role", None) or any(fields.values()) or bool(choice["finish_reason"])
 
     def _fit_usage(self, given: Any, usage: Usage) -> Json:
-        """The engine's own has more detail, but after a rescue it is of another prompt and only part of the answer."""
+        """The engine's usage has more detail, but after a rescue it counts another prompt and part of the answer."""
         own = _usage(usage)
         same = all(dig(given, key) == own[key] for key in ("prompt_tokens", "completion_tokens"))
         return own | given if same else own

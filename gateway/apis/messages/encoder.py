@@ -98,6 +98,7 @@ class MessagesEncoder(Encoder):
         return named_frame({"type": "content_block_start", "index": self._index, "content_block": _empty_block(delta)})
 
     def _delta(self, kind: str, key: str, text: str) -> bytes:
+        """Every token passes here, and orjson is faster than `named_frame`, which must keep long integers."""
         fields = {"type": "content_block_delta", "index": self._index, "delta": {"type": kind, key: text}}
         return b"event: content_block_delta\ndata: %b\n\n" % orjson.dumps(fields)
 
