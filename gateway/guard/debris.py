@@ -3,7 +3,7 @@
 import re
 
 from gateway.guard.prompt import MISCOUNT
-from gateway.guard.salad import joined_scripts
+from gateway.guard.salad import joined_scripts, since_sound
 from gateway.guard.verdict import Finding, Kind
 from gateway.guard.window import Window
 
@@ -89,7 +89,9 @@ def _undecoded(window: Window, text: str) -> Finding | None:
     kind = Kind.FLOOD if len(set(text[marks[0].start() :])) <= 2 else Kind.SALAD
     reason = f"{len(marks)} pieces of text that were not decoded"
     # Among random tokens, the first such mark is not where the damage began.
-    start = 0 if len(joined_scripts(text)) > 1 else marks[0].start()
+    start = marks[0].start()
+    if len(joined_scripts(text)) > 1:
+        start = min(start, len(text) - len(since_sound(text)))
     return _found(kind, window, len(text) - start, len(marks) / _UNDECODED_MARKS, reason)
 
 

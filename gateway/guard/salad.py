@@ -47,7 +47,7 @@ def inspect_newest(window: Window, chars: int) -> Finding | None:
     text = window.text[-_MIXED_CHARS:]
     if not _joins_a_stray_script(text[-chars - 1 :], text, window.prompt):
         return None
-    return Finding(Kind.SALAD, window.end - len(_since_sound(text)), 0, text[-EXCERPT_CHARS:], _MIXED)
+    return Finding(Kind.SALAD, window.end - len(since_sound(text)), 0, text[-EXCERPT_CHARS:], _MIXED)
 
 
 def may_end_in_salad(text: str, prompt: Prompt) -> bool:
@@ -70,7 +70,7 @@ def _joins_a_stray_script(part: str, text: str, prompt: Prompt) -> bool:
     return bool(stray and stray - set(map(_script, prompt.characters)))
 
 
-def _since_sound(text: str) -> str:
+def since_sound(text: str) -> str:
     """Salad may open with scraps in one script, so the whole clause of its first mixed word is in doubt."""
     mixed = (at for at, pair in enumerate(pairwise(map(_script, text))) if all(pair) and pair[0] != pair[1])
     before = max(next(mixed, 0) - _SCRAP_CHARS, 0)
@@ -89,7 +89,7 @@ def _mixed_scripts(window: Window) -> Finding | None:
         or window.prompt.supplies(text[-EXCERPT_CHARS // 4 :])
     ):
         return None
-    return Finding(Kind.SALAD, window.end - len(_since_sound(text)), 1, text[-EXCERPT_CHARS:], _MIXED)
+    return Finding(Kind.SALAD, window.end - len(since_sound(text)), 1, text[-EXCERPT_CHARS:], _MIXED)
 
 
 def _unbroken(window: Window, enough: int) -> Finding | None:
