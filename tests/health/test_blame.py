@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import itertools
 
 import pytest
 
@@ -208,9 +209,16 @@ async def test_a_conversation_leaves_the_replica_that_failed_it(start, api, max_
 )
 async def test_a_replica_that_answers_nothing_is_out_though_its_canaries_pass(rig, fault, tools):
     rig.a.fail(fault, times=None, when=from_a_client)
-    _, answers = await ask_many(rig, 40, tools=tools, limit=100)
-    assert all(got.text or got.arguments for got in answers)
-    assert (rig.quarantined("a"), rig.quarantined("b")) == (True, False)
+    numbers = itertools.count()
+
+    async def out_after_one_more():
+        got = await rig.ask(question=f"Question {next(numbers)}?", tools=tools, limit=100)
+        assert got.text or got.arguments
+        return rig.quarantined("a")
+
+    await until(out_after_one_more)  # It is passed over while its canaries run, so the count varies.
+    assert len(clients_requests(rig.a)) <= 20
+    assert not rig.quarantined("b")
 
 
 async def test_null_vectors_are_replaced_and_their_replica_comes_back_once_its_canaries_pass(start):

@@ -170,7 +170,8 @@ async def test_an_error_after_output_makes_the_sdk_raise(start, api, fault, code
     if api == "responses":
         failed = seen[-1].response
         assert (failed.status, failed.error.code) == ("failed", "server_error")
-        assert failed.output_text == "".join(RIGHT.text_tokens[:10])
+        shown = "".join(event.delta for event in seen if event.type == "response.output_text.delta")
+        assert failed.output_text == shown == "".join(RIGHT.text_tokens[:5])  # The rest was in the trail.
 
 
 @APIS

@@ -92,7 +92,9 @@ async def test_rates_hold_over_both_gateways_and_on_each_without_redis(pair, red
     burst = await asyncio.gather(*(rig.ask(limit=1, headers={"x-api-key": "secret-of-few"}) for rig in pair * 4))
     assert sorted(got.status for got in burst) == [200] * 3 + [429] * 5
     low = {"x-api-key": "secret-of-low"}
-    assert [(await rig.ask(headers=low)).status for rig in pair] == [200, 429]
+    assert (await first.ask(headers=low)).status == 200
+    await until(lambda: redis.client.keys("*tokens:low"))  # An answer does not wait for its charge to arrive.
+    assert (await second.ask(headers=low)).status == 429
 
     await redis.kill()
     assert [(await rig.ask(headers=low)).status for rig in (first, second, second)] == [429, 200, 429]
