@@ -119,14 +119,16 @@ class Routing:
             return Offer(last.model, [last.replica])  # It has the conversation's cache, and the mend is for it.
         ranked: dict[_Rank, list[Replica]] = {}
         for position, replica, failures in () if self.limit_reached else self._candidates(catalog):
-            if self._could_serve(replica):
+            # A few canaries on one that has just returned take less than a second failure, which may end the request.
+            if self._could_serve(replica) or (replica.is_about_to_return and self.counted and not failures):
                 rank = _Rank(_tier(replica, failures), position, len(failures), replica.suspected)
                 ranked.setdefault(rank, []).append(replica)
         if (best := min(ranked, default=None)) is None:
             return None
         unprobed = {each.replica for each in self.tried if each.awaits_probe}
-        ready = [replica for replica in ranked[best] if replica not in unprobed]
-        return Offer(self.models[best.model_position], ready, after_probe=() if ready else ranked[best])
+        available = [replica for replica in ranked[best] if replica.available]
+        ready = [replica for replica in available if replica not in unprobed]
+        return Offer(self.models[best.model_position], ready, after_probe=() if ready else available)
 
     def expected(self, catalog: Catalog, since: float) -> list[Replica]:
         """The replicas that are worth waiting for when there is no offer. `since` is when the wait began."""
@@ -177,8 +179,10 @@ class Routing:
         return not (self._is_away(replica) or self._is_barred(replica))
 
     def _is_away(self, replica: Replica) -> bool:
-        failed_here = any(each.replica is replica for each in self.tried)
-        return not replica.available or (failed_here and replica.backend.failures > 0)
+        failures = [each.failure for each in self.tried if each.replica is replica and each.failure]
+        # Sent back to a hung engine, it would wait out `timeouts.first_token`, and hold up the cure for as long.
+        may_hang = replica.awaits_cure and any(each.cause is Cause.STALL for each in failures)
+        return not replica.available or may_hang or (bool(failures) and replica.backend.failures > 0)
 
     def _is_barred(self, replica: Replica) -> bool:
         standing = replica.standing

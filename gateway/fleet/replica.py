@@ -58,6 +58,10 @@ class Replica:
         return self.backend.available and not self.unvetted
 
     @property
+    def is_about_to_return(self) -> bool:
+        return bool(self.unvetted) and self.backend.available and not self.standing.quarantined
+
+    @property
     def in_doubt(self) -> bool:
         """Whether there is more than routine to call for its canaries."""
         return bool(self.suspected or self.unvetted or self.depth_wanted or self.standing.quarantined)

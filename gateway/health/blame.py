@@ -92,7 +92,7 @@ class Blame:
         if failure.cause is Cause.MISCONFIGURED or may_be_outage(failure):
             monitor.probe_due.set()
         doubted_again = failure.cause is Cause.DOUBT and backend.load.failures_running > 1
-        if enforced and (failure.has(Trait.CANARY) or doubted_again):
+        if enforced and replica.takes_canaries and (failure.has(Trait.CANARY) or doubted_again):
             replica.suspected = True
             monitor.canaries.due.set()
 

@@ -1,9 +1,11 @@
 """What canaries and evidence do where a replica has peers."""
 
+import asyncio
+
 import pytest
 
-from gateway.simulator import Flood, Loop, Replace, SimulatedEngine, says
-from tests.harness import clients_requests, json_format, until
+from gateway.simulator import Flood, Loop, Pause, Replace, SimulatedEngine, says
+from tests.harness import clients_requests, is_canary, json_format, until
 from tests.health.kit import canaries, check, from_a_client
 
 NO_CALL = Replace(0, says("I am afraid that I cannot look that up."))
@@ -31,6 +33,20 @@ async def test_a_replica_that_comes_back_flooding_gets_no_client(start):
 
     await until(is_out)
     assert not clients_requests(rig.a)
+
+
+async def test_a_request_that_met_a_flood_waits_for_a_peer_that_is_getting_its_canaries(start):
+    rig = await start(health={"interval": 0.02})
+    rig.a.fail(vetting := Pause(at=1))
+    await go_and_return(rig)
+    await until(lambda: any(is_canary(record) and record.fault is vetting for record in rig.a.requests))
+    rig.b.fail(flood := Flood(), times=None, when=from_a_client)
+    asking = asyncio.create_task(rig.ask())
+    await until(lambda: asking.done() or rig.service.balancer.dispatcher.queue.depth["sim"])
+    vetting.until.set()
+    got = await asking
+    assert (got.status, got.headers["x-gateway-backend"]) == (200, "a")
+    assert [record.fault for record in clients_requests(rig.b)] == [flood]
 
 
 @pytest.mark.parametrize("afterwards", [None, Loop()], ids=["sound", "inconclusive"])
