@@ -17,7 +17,8 @@ REDIS_CONNECTIONS = 2
 async def count_tasks(gateway):
     mark = len(gateway.lines)
     gateway.process.send_signal(signal.SIGUSR1)
-    return int((await until(lambda: re.search(r"tasks=(\d+)", "".join(gateway.lines[mark:]))))[1])
+    found = await until(lambda: re.search(r"tasks=(\S+)", "".join(gateway.lines[mark:])))
+    return Counter(found[1].split(","))
 
 
 async def is_healthy(gateway):
@@ -31,7 +32,7 @@ async def leftovers(gateway, engines, resting_tasks):
         return not any([*(each["in_flight"] for each in status["backends"]), *(q["depth"] for q in status["queues"])])
 
     async def no_more_tasks():
-        return await count_tasks(gateway) <= resting_tasks
+        return (await count_tasks(gateway)).total() <= resting_tasks.total()
 
     async def no_stray_sockets():
         await asyncio.sleep(0.1)  # listing them is slow
@@ -51,7 +52,8 @@ async def leftovers(gateway, engines, resting_tasks):
         try:
             await until(condition, PATIENCE_SECONDS)
         except TimeoutError:
-            problems.append(f"left over: {name}")
+            extra = f" {dict(await count_tasks(gateway) - resting_tasks)}" if condition is no_more_tasks else ""
+            problems.append(f"left over: {name}{extra}")
     return problems
 
 

@@ -44,7 +44,7 @@ class Storm:
         self._restart_commands = {}
         self._gateways = []
         """The first is never killed, so that its memory can be judged."""
-        self._resting_tasks = {}
+        self._ever_started = []
         """Of each gateway that was ever started."""
         self._endings = defaultdict(Counter)
         """What each gateway's clients saw."""
@@ -60,17 +60,18 @@ class Storm:
             self._write_config()
             stack.callback(self._save_logs)
             self._gateways = await asyncio.gather(self._start_gateway(), self._start_gateway())
+            resting_tasks = await audit.count_tasks(self._gateways[0])  # A later one may start with a backend left out.
             numbers = iter(range(self._requests))
             async with asyncio.TaskGroup() as tasks:
                 for work in (self._upset_things(), *(self._work_through(numbers) for _ in range(CLIENTS))):
                     tasks.create_task(work)
             self._write_config()
-            report.upsets["quarantine"] = len(audit.quarantines(self._resting_tasks))
+            report.upsets["quarantine"] = len(audit.quarantines(self._ever_started))
             if audited:
                 for gateway in self._gateways:
-                    report.problems += await audit.leftovers(gateway, engines, self._resting_tasks[gateway])
+                    report.problems += await audit.leftovers(gateway, engines, resting_tasks)
                     report.problems += await audit.miscounts(gateway, self._endings[gateway])
-                report.problems += audit.misdeeds(self._resting_tasks, engines, report.upsets)
+                report.problems += audit.misdeeds(self._ever_started, engines, report.upsets)
         return report
 
     async def _start_gateway(self):
@@ -79,7 +80,7 @@ class Storm:
         starting = process(*arguments, module="benchmarks.chaos.gateway", env=variables)
         gateway = await self._stack.enter_async_context(starting)
         await until(lambda: audit.is_healthy(gateway), audit.PATIENCE_SECONDS)
-        self._resting_tasks[gateway] = await audit.count_tasks(gateway)
+        self._ever_started.append(gateway)
         return gateway
 
     def _write_config(self, without=None):
@@ -155,5 +156,5 @@ class Storm:
                     )
 
     def _save_logs(self):
-        for number, gateway in enumerate(self._resting_tasks, 1):
+        for number, gateway in enumerate(self._ever_started, 1):
             (self._folder / f"gateway-{number}.log").write_text("".join(gateway.lines))
