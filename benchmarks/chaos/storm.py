@@ -45,7 +45,6 @@ class Storm:
         self._gateways = []
         """The first is never killed, so that its memory can be judged."""
         self._ever_started = []
-        """Of each gateway that was ever started."""
         self._endings = defaultdict(Counter)
         """What each gateway's clients saw."""
         self._begun = 0
