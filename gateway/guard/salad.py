@@ -74,7 +74,8 @@ def since_sound(text: str) -> str:
     """Salad may open with scraps in one script, so the whole clause of its first mixed word is in doubt."""
     mixed = (at for at, pair in enumerate(pairwise(map(_script, text))) if all(pair) and pair[0] != pair[1])
     before = max(next(mixed, 0) - _SCRAP_CHARS, 0)
-    return text[max((found.end() for found in _BREAK.finditer(text, 0, before)), default=0) :]
+    sound = text[: max((found.end() for found in _BREAK.finditer(text, 0, before)), default=0)]
+    return text[len(sound.rstrip()) :]
 
 
 def _mixed_scripts(window: Window) -> Finding | None:

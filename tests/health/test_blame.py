@@ -171,7 +171,8 @@ async def test_hanging_up_counts_against_nobody(start):
 
 @pytest.mark.parametrize("fault", [Drop(0), SilentEnd(1), HttpError(500)], ids=repr)
 async def test_a_replica_that_fails_at_once_does_not_look_free(start, fault):
-    rig = await start(*(SimulatedEngine(tokens_per_second=300) for _ in range(4)))
+    # Its quarantine waits for a probe, which must take less than an answer even on a busy machine.
+    rig = await start(*(SimulatedEngine(tokens_per_second=60) for _ in range(4)))
     rig.a.fail(fault, times=None, when=from_a_client)
 
     async def keep_asking(client):
