@@ -70,6 +70,7 @@ def vllm_router(port, engine, folder):
 
 def litellm(port, engine, folder):
     parameters = {"model": f"hosted_vllm/{MODEL}", "api_base": f"{engine}/v1", "api_key": "none"}
+    parameters["allowed_openai_params"] = ["user"]  # It would drop the field that sets the engine's pace.
     (folder / "config.yaml").write_text(
         json.dumps({"model_list": [{"model_name": MODEL, "litellm_params": parameters}]})
     )
