@@ -245,8 +245,9 @@ class Rig(Caller):
 
 
 def clients_requests(engine):
-    """What an engine was asked, apart from canaries."""
-    return [record for record in engine.requests if not is_canary(record)]
+    """What an engine was asked, apart from canaries and the flush that may follow them at any moment."""
+    flushes = ("/flush_cache", "/reset_prefix_cache")
+    return [record for record in engine.requests if not is_canary(record) and record.path not in flushes]
 
 
 def fail_in_turn(rig, *faults):
