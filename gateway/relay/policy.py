@@ -25,6 +25,7 @@ MAX_DANGEROUS = 2
 _DANGEROUS = (Cause.FLOOD, Cause.SALAD, Cause.LOST)
 _REPEATS = (Cause.LOOP, Cause.DRIFT)
 _TRIPS = (Cause.FLOOD, Cause.SALAD, *_REPEATS)
+_OPINIONS = (Cause.DOUBT, Cause.BROKEN_CALL, Cause.BROKEN_JSON)
 
 
 class Progress(NamedTuple):
@@ -58,7 +59,8 @@ def is_worth_retrying(progress: Progress) -> bool:
     failure = progress.tried[-1].failure
     if failure is None or not failure.has(Trait.RETRY) or progress.exhausted:
         return False
-    return failure.has(Trait.FREE) or not _ending_in(progress.tried[:-1], Cause.DOUBT)  # Doubt gets one more attempt.
+    # Doubt gets one more opinion, which an attempt that never came to its end has not given.
+    return failure.cause not in _OPINIONS or not _ending_in(progress.tried[:-1], Cause.DOUBT)
 
 
 def reason_to_stop(progress: Progress) -> str | None:

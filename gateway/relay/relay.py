@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
 from gateway.answer import Answer
-from gateway.answer.events import Ending
+from gateway.answer.events import REASONING, Ending
 from gateway.answer.resume import Continue, Impossible
 from gateway.balance import Balancer, Lease, PastAttempt, Routing
 from gateway.failure import Cause, Refusal
@@ -53,6 +53,13 @@ class _Doubtful(NamedTuple):
     ending: Ending
     model: str
     backend: str
+    reasoning: str
+    """What the client had of its thought."""
+
+    def overtaken(self, reasoning: str) -> "_Doubtful":
+        """The client has since had other events, and perhaps another thought, so its own no longer follow on."""
+        parts = [part for part in self.ending.parts if part.channel is not REASONING or reasoning == self.reasoning]
+        return self._replace(ending=replace(self.ending, parts=parts, revised=True))
 
 
 class _Attempts:
@@ -153,8 +160,7 @@ class _Attempts:
                 spent = transcript.earlier_tokens
                 attempt.failure = await self._room.after(attempt.failure, attempt.target, attempt.plan, spent)
             if self._doubtful and self._answer.encoder.opened:
-                # The client has since had other events, so the kept answer's own no longer follow on.
-                self._doubtful = self._doubtful._replace(ending=replace(self._doubtful.ending, revised=True))
+                self._doubtful = self._doubtful.overtaken(transcript.reasoning)
             self._take_ending(attempt, lease)
         finally:
             if attempt.failure and joined:
@@ -174,7 +180,8 @@ class _Attempts:
                 attempt.failure = refusal.failure
         # Of two doubtful answers, one with something in it is better.
         elif self._doubtful is None or attempt.ending.parts or not self._doubtful.ending.parts:
-            self._doubtful = _Doubtful(attempt.ending, self._request.name_for(lease.model), lease.replica.backend.name)
+            model, backend = self._request.name_for(lease.model), lease.replica.backend.name
+            self._doubtful = _Doubtful(attempt.ending, model, backend, self._answer.transcript.reasoning)
 
     def _end(self, ending: Ending) -> Body:
         last_bytes = self._answer.end(ending)
@@ -187,7 +194,7 @@ class _Attempts:
         answer, trace, transcript = self._answer, self._trace, self._answer.transcript
         with suppress(Refusal):
             if self._doubtful:
-                ending, answer.encoder.model, trace.backend = self._doubtful
+                ending, answer.encoder.model, trace.backend, _ = self._doubtful
                 trace.doubtful = True
                 usage = ending.usage._replace(prompt=ending.usage.prompt or transcript.prompt_tokens)
                 return self._end(replace(ending, usage=usage))

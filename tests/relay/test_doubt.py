@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gateway.simulator import (
+    Drop,
     Finish,
     HiddenTokens,
     HttpError,
@@ -97,14 +98,32 @@ async def test_calls_that_share_an_index_are_renumbered(routed, api, stream):
 
 @EACH_API
 @STREAMED_OR_NOT
-@pytest.mark.parametrize("second", [EMPTY, HttpError(500)], ids=["doubtful", "failed"])
-async def test_with_no_better_second_attempt_an_empty_answer_is_delivered(routed, api, stream, second):
-    attempts = fail_in_turn(routed, EMPTY, second)
+@pytest.mark.parametrize("later", [[EMPTY], [HttpError(500)] * 2], ids=["doubtful", "failed"])
+async def test_with_no_better_attempt_an_empty_answer_is_delivered(routed, api, stream, later):
+    attempts = fail_in_turn(routed, EMPTY, *later)
     got = await ask(routed, api, stream=stream)
 
-    assert faults_of(attempts) == [EMPTY, second]
+    assert faults_of(attempts) == [EMPTY, *later]
     assert (got.text, got.calls, got.finish) == ("", [], "stop")
     assert await routed.incidents()
+
+
+@STREAMED_OR_NOT
+async def test_a_second_attempt_that_is_lost_does_not_confirm_an_empty_answer(routed, stream):
+    attempts = fail_in_turn(routed, EMPTY, lost := HttpError(500))
+    got = await ask(routed, "chat", stream=stream)
+    assert (faults_of(attempts), got.text) == ([EMPTY, lost, None], right_answer(QUESTION).text)
+
+
+async def test_the_rest_of_a_doubtful_thought_is_not_added_to_a_later_one(start):
+    rig = await start(*(SimulatedEngine(thinking=True) for _ in "ab"), retry={"max_attempts": 2})
+    attempts = fail_in_turn(rig, doubtful := Finish(6, "stop"), lost := Drop(20))
+    got = await ask(rig, "chat", stream=True)
+
+    assert faults_of(attempts) == [doubtful, lost]
+    first, second = got.reasoning.split("\n\n", 1)
+    right = right_answer(QUESTION, thinking=True).reasoning
+    assert (right[: len(first)], right[: len(second)]) == (first, second)
 
 
 @EACH_API
