@@ -230,7 +230,7 @@ async def test_no_keepalive_overtakes_an_ending_that_waits_for_its_slot_to_be_fr
 
 async def test_an_answer_in_reserve_takes_the_id_of_a_stream_that_a_later_attempt_opened(start, monkeypatch):
     two_more = count_keepalives(monkeypatch)
-    rig = await start(timeouts={"heartbeat": 0.3})
+    rig = await start(timeouts={"heartbeat": 0.3}, retry={"max_attempts": 2})
     attempts = fail_in_turn(rig, Finish(0, "stop"), Stall(5))
     asking = asyncio.create_task(rig.ask(stream=True, tools=1))
     await until(lambda: len(attempts) == 2 and attempts[1].fault)
