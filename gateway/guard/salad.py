@@ -58,7 +58,11 @@ def may_end_in_salad(text: str, prompt: Prompt) -> bool:
 
 def joined_scripts(text: str) -> set[frozenset[str]]:
     """Random tokens join letters of unrelated scripts, with no space between. Sound text has a pair or two."""
-    return {frozenset(pair) for pair in set(pairwise(map(_script, text))) if all(pair) and pair[0] != pair[1]}
+    return {frozenset(pair) for pair in set(pairwise(map(_script, text))) if _is_mixed(pair)}
+
+
+def _is_mixed(scripts: tuple[str, str]) -> bool:
+    return all(scripts) and scripts[0] != scripts[1]
 
 
 def _joins_a_stray_script(part: str, text: str, prompt: Prompt) -> bool:
@@ -72,7 +76,7 @@ def _joins_a_stray_script(part: str, text: str, prompt: Prompt) -> bool:
 
 def since_sound(text: str) -> str:
     """Salad may open with scraps in one script, so the whole clause of its first mixed word is in doubt."""
-    mixed = (at for at, pair in enumerate(pairwise(map(_script, text))) if all(pair) and pair[0] != pair[1])
+    mixed = (at for at, pair in enumerate(pairwise(map(_script, text))) if _is_mixed(pair))
     before = max(next(mixed, 0) - _SCRAP_CHARS, 0)
     sound = text[: max((found.end() for found in _BREAK.finditer(text, 0, before)), default=0)]
     return text[len(sound.rstrip()) :]

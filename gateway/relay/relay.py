@@ -193,8 +193,8 @@ class _Attempts:
         """No attempt gave a sound answer."""
         answer, trace, transcript = self._answer, self._trace, self._answer.transcript
         with suppress(Refusal):
-            if self._doubtful:
-                ending, answer.encoder.model, trace.backend, _ = self._doubtful
+            if kept := self._doubtful:
+                ending, answer.encoder.model, trace.backend = kept.ending, kept.model, kept.backend
                 trace.doubtful = True
                 usage = ending.usage._replace(prompt=ending.usage.prompt or transcript.prompt_tokens)
                 return self._end(replace(ending, usage=usage))
