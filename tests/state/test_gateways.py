@@ -181,7 +181,7 @@ async def test_redis_is_not_touched_for_a_token(start, redis):
         sent = []
         while (seen := await monitor.next_command())["command"] != "ECHO end":
             sent += [seen["command"]] * (seen["client_type"] == "tcp")
-    timed = ("v1:records", "v1:reports", "v1:mark:renewed", "ipairs(KEYS)")
+    timed = ("v1:records", "v1:reports", "v1:tallies", "v1:mark:", "ipairs(KEYS)")
     own = [command for command in sent if "llm-gateway" in command and not any(part in command for part in timed)]
     assert [command.count("v1:slots:backend:a") for command in own] == [1, 1]
 
