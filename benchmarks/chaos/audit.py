@@ -21,9 +21,11 @@ async def count_tasks(gateway):
     return Counter(found[1].split(","))
 
 
-async def is_healthy(gateway):
+async def is_healthy(gateway, at_least=1):
+    """Whether every backend is, and there are so many."""
     await asyncio.sleep(0.05)  # the status is dear
-    return {backend["state"] for backend in (await gateway.get("/admin/status"))["backends"]} == {"healthy"}
+    states = [backend["state"] for backend in (await gateway.get("/admin/status"))["backends"]]
+    return set(states) == {"healthy"} and len(states) >= at_least
 
 
 async def leftovers(gateway, engines, resting_tasks):
@@ -41,7 +43,7 @@ async def leftovers(gateway, engines, resting_tasks):
         return not states[psutil.CONN_CLOSE_WAIT] and states.total() <= len(engines) + REDIS_CONNECTIONS + 2
 
     conditions = {
-        "a backend that is not healthy": lambda: is_healthy(gateway),
+        "a backend that is missing or not healthy": lambda: is_healthy(gateway, len(engines)),
         "slots or queues": no_slots_or_queues,
         "a generation": lambda: not any(engine.running for engine in engines),
         "tasks": no_more_tasks,

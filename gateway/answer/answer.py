@@ -38,9 +38,9 @@ class Answer:
         body, self._ended = self._encode(ending), True
         return body
 
-    def abandon(self, trip: Trip | None, thought_tokens: int) -> None:
+    def abandon(self, trip: Trip | None) -> None:
         """The attempt has failed, so what it holds will not be shown."""
-        dropped = self.transcript.abandon(trip, thought_tokens)
+        dropped = self.transcript.abandon(trip)
         self.encoder.abandon()
         if self.request.settings.guard.on_failure == "truncate":
             self._keep_sound_part(dropped, trip)

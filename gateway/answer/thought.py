@@ -38,7 +38,7 @@ class Thought:
     """An engine was given the closed thought, and refused it or thought again."""
 
     def keep(self, written: str, sound_chars: int | None, tokens: range, limit: int | None) -> None:
-        """An attempt has failed after it `written` this, in these of the answer's `tokens`."""
+        """An attempt has failed after it had `written` this, in these of the answer's `tokens`."""
         end = len(written) if sound_chars is None else min(sound_chars, len(written))
         if limit and tokens and tokens.stop > limit:
             end = min(end, len(written) * max(limit - tokens.start, 0) // len(tokens))

@@ -117,9 +117,8 @@ class Transcript:
                 self._calls.setdefault(delta.key, (delta, bytearray()))[1].extend(delta.text.encode())
             self._solid_tokens, self._ends_mid_token = self.tokens, self._splits_tokens
 
-    def abandon(self, trip: Trip | None, thought_tokens: int) -> list[Event]:
-        """The attempt has failed, after so many tokens of reasoning. Gives what will now never be shown."""
-        self._has_garbage = self._has_garbage or self._spoiled_by(trip)
+    def keep_thought(self, trip: Trip | None, thought_tokens: int) -> None:
+        """The attempt has failed or is doubtful, after so many tokens of reasoning."""
         if isinstance(self._start, Afresh) and not self._start.calls_only:
             written = self._reasoning.decode() + text_of(self.held.deltas(), REASONING)
             sound = len(self._gap) + trip.sound_chars if trip and trip.channel is REASONING else None
@@ -129,6 +128,10 @@ class Transcript:
         if self._request.closes_thoughts and thought_tokens >= (self.redo.most_tokens or math.inf):
             channels = {delta.channel for delta in self.held.deltas() if delta.text.strip()}
             self.thought.closing |= channels == {REASONING}
+
+    def abandon(self, trip: Trip | None) -> list[Event]:
+        """The attempt has failed. Gives what will now never be shown."""
+        self._has_garbage = self._has_garbage or self._spoiled_by(trip)
         return self.held.take()
 
     def resume(self, trip: Trip | None = None) -> Start | Impossible:

@@ -16,7 +16,7 @@ of each delta. It changes no other verdict on text.
 """
 
 from gateway.guard.conversation import repeated_calls
-from gateway.guard.debris import without_control_tail
+from gateway.guard.debris import count_control_tokens, without_control_tail
 from gateway.guard.guard import MAX_HIDDEN_TOKENS, ChoiceGuard
 from gateway.guard.prompt import Prompt, Turn
 from gateway.guard.salad import may_end_in_salad
@@ -30,6 +30,7 @@ __all__ = [
     "Prompt",
     "Trip",
     "Turn",
+    "count_control_tokens",
     "may_end_in_salad",
     "repeated_calls",
     "without_control_tail",

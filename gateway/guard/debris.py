@@ -50,6 +50,10 @@ def without_control_tail(text: str) -> str:
     return text[: run.start()].rstrip() if run else text
 
 
+def count_control_tokens(text: str) -> int:
+    return len(_CONTROL_TOKEN.findall(text))
+
+
 def may_begin(tail: str) -> bool:
     """Whether the last few characters could be the start of debris, and so should wait to be inspected."""
     return _OPENING.search(tail) is not None

@@ -133,10 +133,13 @@ class Attempt:
             failure = self.target.server.redacted(self.failure)
             failure = learn_from(failure, self._request, self.target, self.plan.path, self.plan.body)
             self.failure = self._if_caused_by_gateway(failure)
+        trip = self._thought_trip or (self.trip if enforced else None)
+        if self.failure:
+            transcript.keep_thought(trip, self.tally.thought_tokens)
         if self.ending:
             self._hold.take()
         else:
-            self.answer.abandon(self._thought_trip or (self.trip if enforced else None), self.tally.tokens)
+            self.answer.abandon(trip)
         return unsent
 
     def _admit(self, event: Event) -> None:

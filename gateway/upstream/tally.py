@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.answer.events import Event, Finish
+from gateway.answer.events import REASONING, Event, Finish
 from gateway.engines import errors
 from gateway.failure import Cause, Refusal
 
@@ -36,12 +36,18 @@ class Tally:
         self._expected, self._token_limit, self._context = expected_choices, token_limit, context
         self._unfinished = 0
         self._total: int | None = None
+        self._tokens_at_last_thought = 0
 
     @property
     def tokens(self) -> int:
         if self._total is not None:
             return self._total
         return max(sum([choice.counted for choice in self.choices.values()]), self.count)
+
+    @property
+    def thought_tokens(self) -> int:
+        """At most so many came up to the end of the reasoning."""
+        return min(self._tokens_at_last_thought, self.tokens)
 
     def add(self, event: Event) -> None:
         """Count the event, and give it a count if it has none. Raises a Refusal if it reports a failure."""
@@ -55,7 +61,10 @@ class Tally:
             if delta.text or delta.opens:
                 self.outputs += 1
                 # Without a running count, all that is known is that a visible token has at least one byte.
-                choice.tokens_at_last_text = running or choice.tokens_at_last_text + len(delta.text.encode())
+                most = choice.tokens_at_last_text + len(delta.text.encode())
+                choice.tokens_at_last_text = running or most
+                if delta.channel is REASONING:  # The running count may include what follows it in the event.
+                    self._tokens_at_last_thought = most if len(event.deltas) > 1 else running or most
         if event.tokens is None:
             event.tokens = self.count + (event.chunks if event.deltas and not event.finishes else 0)
         self.count = event.tokens

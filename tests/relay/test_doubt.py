@@ -83,6 +83,7 @@ async def test_a_whole_call_followed_by_control_tokens_is_a_finished_turn(routed
         got = await ask(routed, api, stream=stream, tools=1, limit=300)
         assert faults_of(attempts) == [fault, fault], control
         assert (got.text, got.calls, got.finish) == ("", [("search", {"page": 2})], "tool_calls"), control
+        assert got.usage[1] == len(fault.output), control
 
 
 @EACH_API

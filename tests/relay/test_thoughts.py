@@ -3,7 +3,17 @@
 import pytest
 
 from gateway.answer.thought import HANDOVER
-from gateway.simulator import Drop, EndlessThought, HttpError, Loop, Replace, SimulatedEngine, calls, right_answer
+from gateway.simulator import (
+    Drop,
+    EndlessThought,
+    Flood,
+    HttpError,
+    Loop,
+    Replace,
+    SimulatedEngine,
+    calls,
+    right_answer,
+)
 from gateway.simulator.template import TEMPLATES
 from tests.harness import QUESTION, fail_in_turn
 from tests.sdks import EACH_API, STREAMED_OR_NOT, ask
@@ -49,6 +59,18 @@ async def test_a_loop_in_every_thought_ends_in_an_answer_and_no_penalty(start, a
     assert "repetition_penalty" not in attempts[2].body
     assert "".join(RIGHT.reasoning_tokens[:20]) in thought_in(attempts[2])
     assert Loop.sentence * 2 not in thought_in(attempts[2]) + got.reasoning
+
+
+@pytest.mark.parametrize("stream_interval", [1, 12])
+@pytest.mark.parametrize("second", [Flood(len(RIGHT.reasoning_tokens) + 3), Replace(len(RIGHT.reasoning_tokens))])
+async def test_a_closed_thought_is_the_last_sound_one_and_counts_nothing_after_it(start, second, stream_interval):
+    rig = await start(SimulatedEngine(thinking=True, stream_interval=stream_interval))
+    attempts = fail_in_turn(rig, LOOPING, second)
+    got = await ask(rig, "chat", stream=False)
+    assert [attempt.fault for attempt in attempts] == [LOOPING, second, None]
+    assert (got.reasoning, got.text) == (RIGHT.reasoning, RIGHT.text)
+    assert RIGHT.reasoning + HANDOVER in thought_in(attempts[2])
+    assert RIGHT.tokens <= got.usage[1] <= RIGHT.tokens + 3 * (stream_interval > 1)
 
 
 async def test_the_limit_of_a_thought_counts_all_attempts(start):

@@ -18,7 +18,7 @@ from gateway.answer.events import ARGUMENTS, CONTENT, REASONING, Delta, Ending, 
 from gateway.answer.markup import before_markup
 from gateway.answer.resume import Redo
 from gateway.failure import Cause, Failure
-from gateway.guard import Kind, Trip, repeated_calls
+from gateway.guard import Kind, Trip, count_control_tokens, repeated_calls
 from gateway.mend import Mend
 from gateway.request import Request
 
@@ -97,10 +97,8 @@ def check(draft: Draft) -> Verdict:
         return Verdict(ending, trip=trip or _repeat_too_many(draft, ending.parts))
     if draft.calls_only:
         ending = replace(ending, parts=[part for part in ending.parts if part.channel is ARGUMENTS], revised=True)
-    shown_calls = [part for part in draft.shown if part.opens]
-    if draft.doubts and (kept := calls.without_control_tokens(parts_of([*shown_calls, *ending.parts]))) is not None:
-        ending = replace(ending, parts=_unshown(kept, shown_calls), finishes=[Finish(0, "tool_calls")], revised=True)
-        trip, doubt = None, _CONTROL_TOKENS
+    if draft.doubts and (cleaned := _without_control_tokens(draft, ending)):
+        ending, trip, doubt = cleaned, None, _CONTROL_TOKENS
     if trip := trip or _repeat_too_many(draft, ending.parts):
         return Verdict(None, failure_of(trip), trip)
     ending, outputs = _mended(draft, ending)
@@ -114,6 +112,17 @@ def check(draft: Draft) -> Verdict:
 def failure_of(trip: Trip) -> Failure:
     outlasted = ", and did not stop" if trip.confirmed else ""
     return Failure(Cause[trip.kind.name], f"degenerated ({trip.kind}: {trip.reason}){outlasted}")
+
+
+def _without_control_tokens(draft: Draft, ending: Ending) -> Ending | None:
+    shown_calls = [part for part in draft.shown if part.opens]
+    written = parts_of([*shown_calls, *ending.parts])
+    if (kept := calls.without_control_tokens(written)) is None:
+        return None
+    before, after = (sum(count_control_tokens(part.text) for part in parts) for parts in (written, kept))
+    usage = ending.usage._replace(completion=max(ending.usage.completion - before + after, 1))
+    finishes = [Finish(0, "tool_calls")]
+    return replace(ending, parts=_unshown(kept, shown_calls), finishes=finishes, usage=usage, revised=True)
 
 
 def _mended(draft: Draft, ending: Ending) -> tuple[Ending, list[Output]]:
