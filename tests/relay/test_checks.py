@@ -173,6 +173,27 @@ async def test_an_example_of_markup_before_a_bad_call_is_not_cut(start, api, bad
     assert (got.text, got.calls, len(attempts)) == (words, CALL, 2)
 
 
+@pytest.mark.parametrize(
+    ("words", "tools", "doubted"),
+    [
+        ("First I will read the notes,", True, True),
+        ("我先看一下笔记，", True, True),
+        ("The build fails. I will look at the", True, True),
+        ("The build fails. I will look at the", False, False),
+        ("Fix the flaky build", True, False),
+        ("It is done. See docs/notes.md", True, False),
+        ("Changes:\n- It builds. The tests pass too", True, False),
+    ],
+)
+async def test_an_agents_turn_that_stops_in_mid_sentence_is_asked_to_go_on(start, words, tools, doubted):
+    whole = RightAnswer.of(words + " and then report.", calls=[json.dumps(ARGUMENTS)] * tools)
+    rig = await start(SimulatedEngine(answers={QUESTION: whole}))
+    attempts = fail_in_turn(rig, cut := Replace(0, says(words)))
+    got = await ask(rig, "chat", stream=True, tools=int(tools))
+    assert [attempt.fault for attempt in attempts] == [cut] + [None] * doubted
+    assert (got.text, len(got.calls)) == ((whole.text, 1) if doubted else (words, 0))
+
+
 @EACH_API
 @STREAMED_OR_NOT
 @pytest.mark.parametrize("words", ["Please paste it here:", "The turn ends with `"])

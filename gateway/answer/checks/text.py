@@ -1,5 +1,7 @@
 """Checks of how a turn's text ends. Each gives what is wrong, as words that follow a backend's name."""
 
+import re
+
 from gateway.answer.checks.output import Output
 from gateway.answer.markup import calls_as_text, ends_in_markup
 from gateway.json import loads
@@ -7,6 +9,11 @@ from gateway.request import Request
 
 FEW_TOKENS = 64
 """Fewer than this may well be spent on nothing visible."""
+
+_PROMISES_MORE = tuple(":：,，、(（")
+_SENTENCE_BREAK = re.compile(r"[^\W\d][.!?] [A-Z]")
+_LAST_WORDS = re.compile(r" [^\W\d_]+ [^\W\d_]+\Z")
+_TAIL_CHARS = 64
 
 
 def json_misfit(request: Request, output: Output) -> str | None:
@@ -44,13 +51,23 @@ def empty(request: Request, output: Output) -> str | None:
 
 
 def broken_off(request: Request, output: Output) -> str | None:
-    """A model that quotes its own end token stops at the backtick, and one that loses its call at the colon."""
+    """A model that quotes its own end token stops at the backtick, and one that loses its call in mid-sentence.
+
+    Only an agent's turn is doubted for that, since a transcribed page or a completion may rightly end so.
+    """
     if not _ended_by_itself(request, output) or request.grammar_bound:
         return None
     text = output.text.rstrip()
-    if request.has_tools and text.rstrip("*").endswith((":", "：")):
-        return "stopped at a colon, and made no call"
+    if request.has_tools and _ends_mid_sentence(text):
+        return "stopped in mid-sentence, and made no call"
     return "stopped at an opening backtick" if _ends_in_opening_backtick(text) else None
+
+
+def _ends_mid_sentence(text: str) -> bool:
+    """Titles and list items need no full stop, but a paragraph that ends its other sentences would end its last."""
+    line = text.rpartition("\n")[2]
+    in_prose = line[:1].isalpha() and _LAST_WORDS.search(line[-_TAIL_CHARS:]) and _SENTENCE_BREAK.search(line)
+    return bool(in_prose) or text.rstrip("*").endswith(_PROMISES_MORE)
 
 
 def _ends_in_opening_backtick(text: str) -> bool:
