@@ -1,5 +1,6 @@
 """Whether a value fits a JSON schema. The schema is the client's, so the work is bounded."""
 
+import math
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
@@ -23,7 +24,7 @@ class Schemas:
 
     def __init__(self) -> None:
         self._steps = 0
-        self._deadline = time.thread_time() + MAX_SECONDS
+        self._deadline = math.inf
         self._enums: dict[int, tuple[list[Any], frozenset[Hashable]]] = {}
 
     def fits(self, value: Any, schema: Json) -> bool | None:
@@ -49,6 +50,8 @@ class Schemas:
 
     def step(self) -> None:
         self._steps += 1
+        if self._steps == 1:  # Reading this clock is a system call, and most turns have no schema.
+            self._deadline = time.thread_time() + MAX_SECONDS
         if self._steps > MAX_STEPS or time.thread_time() > self._deadline:
             raise TooMuchWork
 
