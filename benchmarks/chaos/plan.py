@@ -30,6 +30,8 @@ REPEATS = ("loop", "drift")
 
 _TOKENS_TO_FIND_ITS_PLACE = 4
 """With fewer sound tokens between two repetitions, the simulator would not know where to continue."""
+_ROOM_AFTER_A_THOUGHT = THOUGHT_LIMIT // 10
+"""A longer answer would rightly be cut by the token limit."""
 _SHAPES = {"text": 45, "long": 10, "calls": 35, "json": 7, "repetitive": 3}
 _SCHEMA = {"type": "object", "properties": {"lines": {"type": "integer"}}, "required": ["path", "summary", "lines"]}
 _ARGUMENTS = {"type": "object", "properties": {"limit": {"type": "integer"}}, "required": ["query"]}
@@ -170,7 +172,7 @@ def _fault(chance, right):
     said = len(right.reasoning_tokens) + len(right.text_tokens)
     options = {Planned(name, kind(anywhere)): weight for name, (weight, kind) in _AT_ANY_TOKEN.items()}
     options[Planned("no answer", Replace(unsaid), doubtful=True)] = 2
-    if right.reasoning:
+    if right.reasoning and right.tokens < _ROOM_AFTER_A_THOUGHT:
         options[Planned("endless thought", simulator.EndlessThought(unsaid))] = 0.5
     if right.reasoning and right.text:
         options[Planned("second marker", Slip(kind="second_marker"), mended=True)] = 1

@@ -63,6 +63,11 @@ def is_worth_retrying(progress: Progress) -> bool:
     return failure.cause not in _OPINIONS or not _ending_in(progress.tried[:-1], Cause.DOUBT)
 
 
+def was_interrupted(failure: Failure | None, outputs: int) -> bool:
+    """Whether an attempt failed while it was writing, and so might have bettered a doubtful answer."""
+    return failure is not None and failure.cause not in _OPINIONS and outputs > 0
+
+
 def reason_to_stop(progress: Progress) -> str | None:
     """Why there can be no further attempt, as a sentence for the client. None if there may be one."""
     if progress.candidates or (progress.waits and not isinstance(progress.resume, Impossible)):

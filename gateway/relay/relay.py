@@ -159,6 +159,8 @@ class _Attempts:
             if attempt.failure and attempt.failure.cause is Cause.OVERFLOW and roomiest:
                 spent = transcript.earlier_tokens
                 attempt.failure = await self._room.after(attempt.failure, attempt.target, attempt.plan, spent)
+            if policy.was_interrupted(attempt.failure, attempt.tally.outputs):
+                self._doubtful = None
             if self._doubtful and self._answer.encoder.opened:
                 self._doubtful = self._doubtful.overtaken(transcript.reasoning)
             self._take_ending(attempt, lease)

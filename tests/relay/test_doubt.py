@@ -1,4 +1,4 @@
-"""Answers that end normally but are probably damaged get one more attempt, and never become an error."""
+"""Answers that end normally but are probably damaged get one more attempt, and are delivered if that is no better."""
 
 import json
 
@@ -116,12 +116,20 @@ async def test_a_second_attempt_that_is_lost_does_not_confirm_an_empty_answer(ro
     assert (faults_of(attempts), got.text) == ([EMPTY, lost, None], right_answer(QUESTION).text)
 
 
+@EACH_API
+@STREAMED_OR_NOT
+async def test_an_empty_answer_is_not_delivered_once_another_attempt_had_more_to_say(routed, api, stream):
+    attempts = fail_in_turn(routed, *(faults := [EMPTY, Drop(20), HttpError(500)]))
+    got = await routed.ask(api, stream=stream)
+    assert (faults_of(attempts), got.status, got.text) == (faults, 502, "")
+
+
 async def test_the_rest_of_a_doubtful_thought_is_not_added_to_a_later_one(start):
     rig = await start(*(SimulatedEngine(thinking=True) for _ in "ab"), retry={"max_attempts": 2})
-    attempts = fail_in_turn(rig, doubtful := Finish(6, "stop"), lost := Drop(20))
+    attempts = fail_in_turn(rig, doubtful := Finish(6, "stop"), broken := Finish(20, "tool_calls"))
     got = await ask(rig, "chat", stream=True)
 
-    assert faults_of(attempts) == [doubtful, lost]
+    assert faults_of(attempts) == [doubtful, broken]
     first, second = got.reasoning.split("\n\n", 1)
     right = right_answer(QUESTION, thinking=True).reasoning
     assert (right[: len(first)], right[: len(second)]) == (first, second)
