@@ -1,3 +1,4 @@
+import gc
 import secrets
 from contextlib import AsyncExitStack
 from functools import cache
@@ -13,6 +14,12 @@ from tests import harness  # noqa: E402
 
 # Reading the certificates would take half of each gateway's start.
 httpx.create_ssl_context = cache(httpx.create_ssl_context)
+
+
+def pytest_collection_finish():
+    """As in `serve`: otherwise each full collection walks both SDKs and every test, and holds up the event loop."""
+    gc.freeze()
+    gc.set_threshold(5000)
 
 
 @pytest.fixture(autouse=True)

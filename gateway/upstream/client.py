@@ -3,7 +3,7 @@
 import errno
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from itertools import islice
 from socket import gaierror
 from typing import cast
@@ -85,6 +85,8 @@ class Client:
     ) -> httpx.Response:
         """Ask for a generation. The caller sets the deadline and closes the response."""
         request = _request(server, path, body, connect, headers, content_type)
+        with suppress(_Lagged):  # Nothing was sent, and one pause of the machine is no overload.
+            return await self._begin(self._generations, request, connect)
         return await self._begin(self._generations, request, connect)
 
     async def fetch(

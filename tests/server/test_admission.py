@@ -4,10 +4,11 @@ import asyncio
 import time
 
 import httpx
+import pytest
 
 from gateway.background import Lag
 from gateway.server.admission import MAX_LAG_SECONDS, STARTS_A_TURN, Admission
-from tests.harness import is_canary
+from tests.harness import PATHS, is_canary
 from tests.server.kit import refusal
 
 
@@ -31,16 +32,19 @@ async def test_lasting_lag_refuses_new_requests(rig, monkeypatch):
     assert (refusal(got), got.headers["retry-after"]) == ((503, "gateway_overloaded"), "2")
 
 
-async def test_a_connection_that_timed_out_while_the_gateway_was_held_up_is_not_the_replicas_fault(start):
+@pytest.mark.parametrize(("pauses", "status", "outcome"), [(1, 200, "ok"), (2, 503, "overloaded")])
+async def test_a_connection_that_timed_out_in_a_pause_is_made_again_and_blames_nobody(start, pauses, status, outcome):
+    due = [0.8] * pauses
+
     class HeldUp(httpx.AsyncHTTPTransport):
         async def handle_async_request(self, request):
-            if request.method == "GET" or is_canary(request):
+            if not due or request.url.path != PATHS["chat"] or is_canary(request):
                 return await super().handle_async_request(request)
-            time.sleep(0.8)  # noqa: ASYNC251 - this is the fault
+            time.sleep(due.pop())  # noqa: ASYNC251 - this is the fault
             await asyncio.sleep(0.01)
             raise httpx.ConnectTimeout("late")
 
     rig = await start("vllm", transport=HeldUp(), timeouts={"connect": 1})
-    assert refusal(await rig.ask()) == (503, "gateway_overloaded")
-    assert await rig.metric("attempts_total", outcome="overloaded") == await rig.metric("attempts_total") == 1
+    assert ((await rig.ask()).status, due) == (status, [])
+    assert await rig.metric("attempts_total", outcome=outcome) == await rig.metric("attempts_total") == 1
     assert rig.backend("a").failures == 0
