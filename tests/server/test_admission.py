@@ -38,7 +38,7 @@ async def test_a_connection_that_timed_out_in_a_pause_is_made_again_and_blames_n
 
     class HeldUp(httpx.AsyncHTTPTransport):
         async def handle_async_request(self, request):
-            if not due or request.url.path != PATHS["chat"] or is_canary(request):
+            if not due or (request.method, request.url.path) != ("POST", PATHS["chat"]) or is_canary(request):
                 return await super().handle_async_request(request)
             time.sleep(due.pop())  # noqa: ASYNC251 - this is the fault
             await asyncio.sleep(0.01)
