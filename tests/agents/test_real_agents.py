@@ -90,7 +90,7 @@ def set_up(start, kind, tmp_path):
 @EACH_AGENT
 @pytest.mark.parametrize(
     ("fault", "place"),
-    # A normal finish in the middle of the text looks like any other.
+    # This stop falls after a plain word of the turn's only sentence, where it looks like any other finish.
     [(fault, place) for fault in FAULTS for place in PLACES if (fault, place) != ("stop", "text")],
 )
 async def test_the_agent_runs_each_command_once_and_sees_no_error(set_up, fault, place):
