@@ -16,6 +16,7 @@ from benchmarks.chaos.storm import Storm
 from gateway.simulator import (
     Drift,
     Drop,
+    EndlessThought,
     Flood,
     HiddenTokens,
     Loop,
@@ -89,6 +90,15 @@ def test_the_judge_bounds_drift_and_allows_no_flood_or_salad_in_an_answer():
     assert finished(HEAD + output(DRIFT, 1100) + TAIL, DRIFT).kind == judge.WRONG
     assert finished(f"{HEAD}!{TAIL}", FLOOD).kind == judge.WRONG
     assert finished(HEAD + output(SALAD, 5) + TAIL, SALAD, DROP).kind == judge.WRONG
+
+
+def test_the_judge_allows_an_unseen_drift_only_up_to_the_limit_after_a_closed_thought():
+    endless = Planned("endless thought", EndlessThought())
+    cut = {"calls": [], "finish": "length", "order": replace(ORDER, faults=(endless,)), "tokens": plan.THOUGHT_LIMIT}
+    assert finished(HEAD + output(DRIFT, 1500), endless, DRIFT, **cut) == (judge.UNRESCUED, judge.SHORT_DRIFT)
+    assert finished(HEAD + output(DRIFT, 2100), endless, DRIFT, **cut).kind == judge.WRONG
+    assert finished(HEAD + output(DRIFT, 1500), DROP, DRIFT, **cut).kind == judge.WRONG
+    assert finished(HEAD + output(DRIFT, 1500), endless, DRIFT, **cut | {"finish": "stop"}).kind == judge.WRONG
 
 
 def test_the_judge_wants_the_whole_turn_with_its_own_finish_and_count():

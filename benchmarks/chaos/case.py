@@ -55,9 +55,9 @@ class Case(NamedTuple):
         repeats = any(each.name in ("loop", "drift") and each.fault.at < thought for each in self.faults)
         return "endless thought" in self.names or (repeats and len(self.faults) > 1)
 
-    def leavings(self, *names):
+    def leavings(self, *names, most=DRIFT_CHARS):
         """The most that each fault of these kinds may leave in what the client gets."""
-        return [_leaving(each) for each in self.faults if each.name in names]
+        return [_leaving(each, most) for each in self.faults if each.name in names]
 
     def written_with(self, planned):
         """The tokens of an attempt that started afresh, and that this fault struck."""
@@ -67,8 +67,8 @@ class Case(NamedTuple):
         return [*tokens[: fault.at], *(fault.output if isinstance(fault, Replace) else ())]
 
 
-def _leaving(planned):
+def _leaving(planned, drift_chars):
     if planned.name == "loop":
         return Insertion(planned.fault.sentence, latest=CHARS_TO_BUILD_THE_TRAIL)
     written = "".join(token.text for token in islice(planned.fault.tokens("content"), THOUGHT_LIMIT))
-    return Insertion(written[: {"drift": DRIFT_CHARS, "salad": SALAD_CHARS}.get(planned.name)])
+    return Insertion(written[: {"drift": drift_chars, "salad": SALAD_CHARS}.get(planned.name)])

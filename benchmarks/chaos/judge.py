@@ -14,6 +14,8 @@ from benchmarks.chaos.reader import Answer
 from gateway.simulator import count_tokens
 
 MAX_ATTEMPTS = 3
+UNSEEN_DRIFT_CHARS = 2000
+"""Half of what may be needed for a trip, which is enough at the token limit."""
 WHOLE_FINISHES = {"stop", "completed", "end_turn"}, {"tool_calls", "completed", "tool_use"}
 """Of an answer without calls, and of one with them."""
 
@@ -35,6 +37,8 @@ TWICE_DANGEROUS = "two attempts degenerated or lost their engine"
 NO_ATTEMPTS = "every attempt met a fault"
 # This is from "A trip gets a second opinion" in docs/guard.md.
 SECOND_LOOP = "a second loop in a call or JSON"
+# This is from "Limits" there.
+SHORT_DRIFT = "a drift in the few tokens after a closed thought"
 # These are from docs/checks.md.
 CLOSED = "a closed thought"
 DOUBTFUL = "a doubtful answer, and another fault"
@@ -59,6 +63,8 @@ def verdict(case: Case, got: Answer) -> Verdict:
     found = _judge_answer(case, got, Turn.of(case.order.right.in_order()))
     if found.kind == RIGHT:
         return _judge_usage(case, got, closed=found.why == CLOSED) or found
+    if _drifted_to_the_limit(case, got):
+        return Verdict(UNRESCUED, SHORT_DRIFT)
     return Verdict(UNRESCUED, DOUBTFUL) if len(case.faults) > 1 and _is_doubtful(case, got) else found
 
 
@@ -129,6 +135,14 @@ def _judge_usage(case, got, closed):
     extra_chars = len(got.text + got.reasoning) - len(right.text + right.reasoning * (not closed))
     least, most = min(counts) - thought, min(max(counts) - thought + extra_chars, order.limit)
     return None if least <= _completion_tokens(got) <= most else Verdict(WRONG, "completion tokens")
+
+
+def _drifted_to_the_limit(case, got):
+    """It ends as cut by the limit, too early for the guard to have told its drift from prose."""
+    if not ({"endless thought", "drift"} <= {*case.names} and got.finishes in _AT_THE_LIMIT):
+        return False
+    begun = is_sound(got.text, case.order.right.text, case.leavings("drift", most=UNSEEN_DRIFT_CHARS), whole=False)
+    return begun and _completion_tokens(got) == case.order.limit
 
 
 def _is_doubtful(case, got):

@@ -58,6 +58,10 @@ class Hold(Backlog):
         self._suspects: set[_Lane] = set()
         self._has_cleared = False
 
+    @property
+    def is_suspect(self) -> bool:
+        return bool(self._suspects)
+
     def note(self, delta: Delta, suspect: bool = False, guard: ChoiceGuard | None = None) -> None:
         """Take account of a delta, and of the guard's word on it, before its event is added."""
         lanes = self._lanes.get(delta.choice) or self._lanes.setdefault(delta.choice, {})

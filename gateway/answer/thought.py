@@ -43,7 +43,7 @@ class Thought:
         if limit and tokens and tokens.stop > limit:
             end = min(end, len(written) * max(limit - tokens.start, 0) // len(tokens))
         if end < len(written) and (word := _LAST_WORD.search(written, max(end - 33, 0), end + 1)):
-            end = word.start()
+            end = len(written[: word.start()].rstrip())
         self.latest, self.tokens = written[:end], tokens.start + math.ceil(len(tokens) * end / (len(written) or 1))
 
     def start_anew(self, shown_chars: int) -> None:

@@ -30,6 +30,8 @@ class Transcript:
         """The share of the attempts before the present one."""
         self.limit = request.token_limit
         """Where the client set none, that of the first engine, if it has one."""
+        self.repeats_on_purpose = False
+        """The guard waited for a repetition in the text, and saw it end."""
         self.redo = Redo()
         self.thought = Thought()
         self._request = request
@@ -146,7 +148,9 @@ class Transcript:
         if (most := self.redo.most_tokens) is not None:
             # Unstreamed, a thought could not be stopped where the client or the gateway wants it to end.
             too_long = thought.closing or shown_tokens + most > (self._request.thinking_budget or math.inf)
-            return Afresh(0, True, thought.closing) if text.strip() else Afresh(shown_tokens, False, too_long)
+            if text.strip():
+                return Afresh(thought.tokens if thought.closing else 0, True, thought.closing)
+            return Afresh(shown_tokens, False, too_long)
         if not text.strip():
             closed = CloseThought(max(thought.tokens, shown_tokens), thought.closed, thought.refused)
             return closed if thought.closing else Afresh(shown_tokens)
@@ -166,4 +170,6 @@ class Transcript:
         if trip and trip.channel is CONTENT:
             before_trip = onward[: max(trip.onset - len(trip.excerpt), 0)]
             return len(text) > trip.tolerated or may_end_in_salad(before_trip, Prompt(turns))
-        return may_end_in_salad(onward, Prompt(turns)) or bool(replay([text], turns, at_limit=True).trip)
+        if may_end_in_salad(onward, Prompt(turns)):
+            return True
+        return not self.repeats_on_purpose and bool(replay([text], turns, at_limit=True).trip)

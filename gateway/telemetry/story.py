@@ -63,7 +63,7 @@ def log_fields(trace: Trace, story: Story) -> dict[str, object]:
         finish_reason=story.finish_reason,
         prompt_tokens=story.prompt_tokens,
         cached_tokens=story.cached_tokens,
-        tokens=sum([step.tokens - step.discarded_tokens for step in trace.steps]),
+        tokens=story.completion_tokens,
         queue_seconds=story.queue_seconds,
         first_token_seconds=story.first_token_seconds,
         seconds=story.seconds,

@@ -13,7 +13,7 @@ from itertools import groupby
 
 from gateway.answer import Answer
 from gateway.answer.checks import Draft, Verdict, failure_of
-from gateway.answer.events import ARGUMENTS, REASONING, Delta, Ending, Event, Usage, parts_of
+from gateway.answer.events import ARGUMENTS, CONTENT, REASONING, Delta, Ending, Event, Usage, parts_of
 from gateway.answer.hold import LONGEST_RUN
 from gateway.answer.join import Join
 from gateway.answer.resume import Afresh, CloseThought, Continue, Impossible, Start
@@ -134,6 +134,8 @@ class Attempt:
             failure = learn_from(failure, self._request, self.target, self.plan.path, self.plan.body)
             self.failure = self._if_caused_by_gateway(failure)
         trip = self._thought_trip or (self.trip if enforced else None)
+        if (spared := self.judge.spared) and spared.channel is CONTENT and not self._hold.is_suspect:
+            transcript.repeats_on_purpose = True
         if self.failure:
             transcript.keep_thought(trip, self.tally.thought_tokens)
         if self.ending:

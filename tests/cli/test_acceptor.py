@@ -33,7 +33,7 @@ async def test_running_out_of_descriptors_gives_clear_refusals_blames_nobody_and
     go_on.set()
     answers = await asyncio.gather(*asking)
     outcomes = Counter((got.status, got.error and got.error["code"], "retry-after" in got.headers) for got in answers)
-    assert outcomes.keys() == {(200, None, False), (503, "gateway_overloaded", True)}
+    assert outcomes.keys() == {(200, None, False), (503, "gateway_overloaded", True)}, "".join(gateway.lines)
 
     async def healed():
         # The state file's journal needs a descriptor too, so its writes may have had to wait.

@@ -56,6 +56,14 @@ async def test_a_loop_that_outlasts_patience_is_escaped_by_a_penalty(start, flav
     assert attempts[1] in clients_requests(list(rig.engines.values())[-1])
 
 
+async def test_a_repetition_that_was_meant_and_shown_can_be_continued(start):
+    answer = RightAnswer.of(f"{REFRAIN} After that we all went home along the shore, and slept until noon.")
+    rig = await start(*answering(QUESTION, answer))
+    attempts = fail_in_turn(rig, None, drop := Drop(answer.tokens))
+    got = await rig.ask(stream=True)
+    assert ([attempt.fault for attempt in attempts], got.error, got.text) == ([None, drop, None], None, answer.text)
+
+
 async def test_only_the_last_attempt_gets_the_configured_sampling(start):
     rig = await start(retry={"sampling_after_loop": {"temperature": 0.7}})
     attempts = fail_in_turn(rig, STUBBORN, STUBBORN)

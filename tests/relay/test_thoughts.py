@@ -73,6 +73,24 @@ async def test_a_closed_thought_is_the_last_sound_one_and_counts_nothing_after_i
     assert RIGHT.tokens <= got.usage[1] <= RIGHT.tokens + 3 * (stream_interval > 1)
 
 
+async def test_a_thought_that_is_closed_with_nothing_new_adds_no_blank_line(start):
+    rig = await start(thinker())
+    attempts = fail_in_turn(rig, *(faults := [LOOPING, Flood(0)]))
+    got = await ask(rig, "chat", stream=True)
+    assert ([attempt.fault for attempt in attempts], got.text) == ([*faults, None], RIGHT.text)
+    assert got.reasoning == got.reasoning.rstrip() != ""
+
+
+async def test_a_call_made_again_with_thinking_off_counts_the_thought_that_the_client_has(start):
+    rig, turn = await start(thinker()), right_answer(QUESTION, thinking=True, tools=2)
+    misnamed = Replace(len(turn.reasoning_tokens + turn.text_tokens), calls("{}", name="open<|channel|>"))
+    attempts = fail_in_turn(rig, LOOPING, misnamed)
+    got = await ask(rig, "chat", stream=True, tools=2)
+    assert ([attempt.fault for attempt in attempts], len(got.calls)) == ([LOOPING, misnamed, None], 2)
+    assert attempts[2].body["chat_template_kwargs"]["enable_thinking"] is False
+    assert turn.tokens < got.usage[1] <= turn.tokens + LOOPING.at
+
+
 async def test_the_limit_of_a_thought_counts_all_attempts(start):
     rig = await start(thinker(), retry={"max_attempts": 2})
     rig.a.answers = {QUESTION: type(RIGHT)(right_answer("Think, in 1900 tokens.").text_tokens, RIGHT.text_tokens)}
