@@ -3,6 +3,7 @@
 A block's *cost* is the bytes that it compresses to, given all that came before it. Fresh prose costs about 120.
 """
 
+import codecs
 import re
 import zlib
 from collections import deque
@@ -19,6 +20,8 @@ _DIGITS = re.compile(r"\d+")
 _PADDING = re.compile("  +")
 _WORD = re.compile(r"[A-Z]?[a-z]+|\d+|[^\W\d_\u3040-\u9fff]+|[\u3040-\u9fff]")
 _DENSE = re.compile("[\u3040-\u9fff]")
+# Python reads a codec from a file at its first use, when there may be no descriptor to spare.
+_utf_16 = codecs.getencoder("utf-16-le")
 _FLUSH_BYTES = 6
 _PRIMED_CHARS = 4096
 # A counter on each line adds next to nothing, but a table of numbers is new.
@@ -68,7 +71,7 @@ class Novelty:
         unpadded = _PADDING.sub(" ", block) if "  " in block else block
         folded, numbers = _NUMBER.subn("0", unpadded)
         # One byte for a character, so that every script costs about the same.
-        packed = self._compressor.compress(folded.encode("utf-16-le", "replace")[::2])
+        packed = self._compressor.compress(_utf_16(folded, "replace")[0][::2])
         cost = len(packed + self._compressor.flush(zlib.Z_SYNC_FLUSH)) - _FLUSH_BYTES
         self.copied = cost < _COPIED
         self._numbers = numbers

@@ -212,9 +212,13 @@ class Transfer:
         attempt = self._attempt
         if isinstance(error, _Silence):
             return Failure(Cause.STALL, "stalled mid-answer" if attempt.tally.outputs else "sent no output in time")
+        failure = connection_failure(error)
+        if failure.cause is Cause.OVERLOADED and self._response:
+            return Failure(
+                Cause.OVERLOADED, "was stopped, because the gateway has run out of file descriptors or memory"
+            )
         if attempt.tally.outputs:
             return Failure(Cause.LOST, "dropped the connection mid-answer")
-        failure = connection_failure(error)
         if failure.cause is not Cause.LOST and self._response is None:
             self._engine_is_done = True
             return failure

@@ -1,6 +1,7 @@
 """A gateway that has fallen behind refuses new work, and blames no replica."""
 
 import asyncio
+import errno
 import time
 
 import httpx
@@ -48,3 +49,12 @@ async def test_a_connection_that_timed_out_in_a_pause_is_made_again_and_blames_n
     assert ((await rig.ask()).status, due) == (status, [])
     assert await rig.metric("attempts_total", outcome=outcome) == await rig.metric("attempts_total") == 1
     assert rig.backend("a").failures == 0
+
+
+async def test_the_gateways_own_shortage_in_mid_answer_blames_nobody(rig, monkeypatch):
+    def run_out(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr("gateway.guard.novelty.Novelty.measure", run_out)
+    assert refusal(await rig.ask(question="Explain tides in 300 tokens.")) == (503, "gateway_overloaded")
+    assert await rig.metric("attempts_total", outcome="overloaded") == await rig.metric("attempts_total") == 1
