@@ -1,6 +1,6 @@
 """Server-sent events, as bytes. Splitting decoded text would also split on U+2028, which JSON may hold raw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import orjson
 
@@ -63,5 +63,5 @@ def data_frame(data: Json) -> bytes:
     return b"data: %b\n\n" % orjson.dumps(data)
 
 
-def named_frame(data: Json) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (data["type"].encode(), dumps(data))
+def named_frame(data: Json, encode: Callable[[Json], bytes] = dumps) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (data["type"].encode(), encode(data))

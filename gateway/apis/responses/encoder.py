@@ -1,8 +1,10 @@
 """An answer, written as Responses events or whole. Keep-alives and endings each carry all the items so far."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+
+import orjson
 
 from gateway.answer.encoder import Encoder
 from gateway.answer.events import ARGUMENTS, CONTENT, Delta, Ending, Event, Finish, Usage, text_of
@@ -41,6 +43,9 @@ class ResponsesEncoder(Encoder):
     def show(self, event: Event, usage: Usage) -> bytes:
         if self._wants_logprobs:
             self._logprobs += logprobs_in(event)
+        elif event.plain and self._open and (delta := event.deltas[0]).text and delta.key == self._open.key:
+            # Nearly every token passes here, and has no long integer that orjson would refuse.
+            return self._frames(self._items[-1].write(delta.text), orjson.dumps)
         events = [each for delta in event.deltas if delta.text or delta.opens for each in self._write(delta)]
         if self._logprobs and any(delta.text for delta in event.deltas):
             self._logprobs = []
@@ -151,12 +156,12 @@ class ResponsesEncoder(Encoder):
     def _state(self, status: str, **fields: object) -> Json:
         return {"type": f"response.{status}", "response": self._snapshot(status) | fields}
 
-    def _frames(self, events: Iterable[Json]) -> bytes:
+    def _frames(self, events: Iterable[Json], encode: Callable[[Json], bytes] = dumps) -> bytes:
         frames = []
         for event in events:
             event["sequence_number"] = self._sequence
             self._sequence += 1
-            frames.append(named_frame(event))
+            frames.append(named_frame(event, encode))
         return b"".join(frames)
 
 
