@@ -19,6 +19,7 @@ from gateway.simulator import (
     EndlessThought,
     Flood,
     HiddenTokens,
+    HttpError,
     Loop,
     Replace,
     RightAnswer,
@@ -99,6 +100,14 @@ def test_the_judge_allows_an_unseen_drift_only_up_to_the_limit_after_a_closed_th
     assert finished(HEAD + output(DRIFT, 2100), endless, DRIFT, **cut).kind == judge.WRONG
     assert finished(HEAD + output(DRIFT, 1500), DROP, DRIFT, **cut).kind == judge.WRONG
     assert finished(HEAD + output(DRIFT, 1500), endless, DRIFT, **cut | {"finish": "stop"}).kind == judge.WRONG
+    assert finished("", endless, DRIFT, **cut).kind == judge.SILENT_CUT
+
+
+def test_the_judge_allows_no_doubtful_answer_after_an_attempt_that_failed_while_writing():
+    empty, refused = Planned("no answer", Replace(0), doubtful=True), Planned("HTTP 500 or 429", HttpError(500))
+    nothing = {"calls": [], "finish": "stop", "tokens": 0}
+    assert finished("", empty, refused, refused, **nothing) == (judge.UNRESCUED, judge.DOUBTFUL)
+    assert finished("", empty, FLOOD, refused, **nothing).kind == judge.SILENT_CUT
 
 
 def test_the_judge_wants_the_whole_turn_with_its_own_finish_and_count():

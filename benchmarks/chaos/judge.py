@@ -5,6 +5,7 @@ Whatever is allowed besides the right answer has a name, is counted under it, an
 
 import json
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from benchmarks.chaos.case import SILENT, Case, Turn
@@ -122,9 +123,8 @@ def _in_reasoning(case, text, right, whole=True):
 
 def _judge_usage(case, got, closed):
     """What the client has of a failed attempt is counted too, and a token has at least one character."""
-    order, usage, right = case.order, got.usage, case.order.right
-    prompt = usage.get("prompt_tokens") or usage.get("input_tokens", 0) + usage.get("cache_read_input_tokens", 0)
-    if not order.follows and prompt != count_tokens(order.question) + order.system * _SYSTEM_TOKENS:
+    order, right = case.order, case.order.right
+    if not _counts_its_prompt(order, got.usage):
         return Verdict(WRONG, "prompt tokens")
     # A slip that was mended, or that spoils only streams, is counted as the engine wrote it.
     counts = [
@@ -137,17 +137,27 @@ def _judge_usage(case, got, closed):
     return None if least <= _completion_tokens(got) <= most else Verdict(WRONG, "completion tokens")
 
 
+def _counts_its_prompt(order, usage):
+    prompt = usage.get("prompt_tokens") or usage.get("input_tokens", 0) + usage.get("cache_read_input_tokens", 0)
+    return order.follows or prompt == count_tokens(order.question) + order.system * _SYSTEM_TOKENS
+
+
 def _drifted_to_the_limit(case, got):
     """It ends as cut by the limit, too early for the guard to have told its drift from prose."""
     if not ({"endless thought", "drift"} <= {*case.names} and got.finishes in _AT_THE_LIMIT):
         return False
-    begun = is_sound(got.text, case.order.right.text, case.leavings("drift", most=UNSEEN_DRIFT_CHARS), whole=False)
-    return begun and _completion_tokens(got) == case.order.limit
+    right, drift = case.order.right, case.leavings("drift", most=UNSEEN_DRIFT_CHARS)
+    drifted = is_sound(got.text, right.text, drift, whole=False) and not right.text.startswith(got.text)
+    thought = _in_reasoning(case, got.reasoning, right.reasoning, whole=False) is not None
+    counted = _counts_its_prompt(case.order, got.usage) and _completion_tokens(got) == case.order.limit
+    return drifted and thought and counted and not got.calls
 
 
 def _is_doubtful(case, got):
     """Whether it is just what an attempt wrote that ended normally, or at its limit with nothing to see."""
-    if _completion_tokens(got) > case.order.limit:
+    since = takewhile(lambda each: not (each.doubtful or each.name in SILENT), reversed(case.faults))
+    # Only of these faults is it certain that the gateway saw their attempts write.
+    if _completion_tokens(got) > case.order.limit or any(each.name in ("flood", "loop") for each in since):
         return False
     if got.finishes not in _AT_THE_LIMIT:
         return any(_is_as_written(case, got, case.written_with(each)) for each in case.faults if each.doubtful)

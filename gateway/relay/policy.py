@@ -50,7 +50,7 @@ def approach_for(replica: Replica, tried: Sequence[PastAttempt], retry: Retry, h
         patient_with_salad=bool(salads) and all(each.replica is not replica for each in salads),
         resamples=bool(_endless(tried)) and not _would_alter_data(tried, retry),
         closes_thought=bool(loops) and _closable(loops[-1], retry) and (bool(_endless(tried)) or attempts_left <= 1),
-        hold_everything=bool(_ending_in(tried, Cause.DOUBT)),
+        follows_doubt=bool(_ending_in(tried, Cause.DOUBT)),
         headers=headers,
     )
 
@@ -64,8 +64,10 @@ def is_worth_retrying(progress: Progress) -> bool:
 
 
 def was_interrupted(failure: Failure | None, outputs: int) -> bool:
-    """Whether an attempt failed while it was writing, and so might have bettered a doubtful answer."""
-    return failure is not None and failure.cause not in _OPINIONS and outputs > 0
+    """Whether its engine or its model failed an attempt that was writing, and might have bettered a doubtful answer."""
+    if failure is None or failure.cause in _OPINIONS:
+        return False
+    return outputs > 0 and (failure.has(Trait.STRIKE) or failure.has(Trait.HABIT))
 
 
 def reason_to_stop(progress: Progress) -> str | None:

@@ -231,7 +231,7 @@ class Attempt:
             continued=isinstance(self.start, Continue),
             calls_only=self._calls_only,
             patient=self._approach.patient,
-            may_show=not self._approach.hold_everything,
+            follows_doubt=self._approach.follows_doubt,
             doubts=request.choices == 1 and not self._approach.canary,
         )
 
@@ -264,7 +264,7 @@ def _begin(answer: Answer, target: Target, model: str, approach: Approach) -> St
         start = replace(start, without_thinking=True)
     splits_tokens = target.server.engine.splits_tokens_for_stop and bool(request.body.get("stop"))
     unbound_json = isinstance(start, Continue) and request.json_schema is not None
-    transcript.begin(start, splits_tokens, holds_text=approach.hold_everything or unbound_json)
+    transcript.begin(start, splits_tokens, holds_text=approach.follows_doubt or unbound_json)
     return start
 
 

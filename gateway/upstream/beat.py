@@ -14,7 +14,8 @@ class Beat:
 
     def rest(self, socket: asyncio.Transport) -> None:
         """Nothing is read from it until the next beat."""
-        if socket.is_closing():
+        # Under TLS only decryption would rest, and what awaits it is lost if the peer closes meanwhile.
+        if socket.is_closing() or socket.get_extra_info("sslcontext"):
             return
         if not self._resting:
             asyncio.get_running_loop().call_later(BEAT_SECONDS, self._wake_all)

@@ -28,7 +28,7 @@ class Approach:
     resamples: bool = False
     closes_thought: bool = False
     """The loop was in reasoning, so the thought is closed in place of other sampling."""
-    hold_everything: bool = False
+    follows_doubt: bool = False
     """Show nothing until the end: if this attempt fails, the client gets the earlier, doubtful answer."""
     canary: bool = False
     salt: str | None = None

@@ -181,6 +181,8 @@ async def test_an_example_of_markup_before_a_bad_call_is_not_cut(start, api, bad
         ("The build fails. I will look at the", True, True),
         ("The build fails. I will look at the", False, False),
         ("Fix the flaky build", True, False),
+        ("The author is Dr. Smith of Yale", True, False),
+        ("I could not find it :(", True, False),
         ("It is done. See docs/notes.md", True, False),
         ("Changes:\n- It builds. The tests pass too", True, False),
     ],
@@ -192,6 +194,22 @@ async def test_an_agents_turn_that_stops_in_mid_sentence_is_asked_to_go_on(start
     got = await ask(rig, "chat", stream=True, tools=int(tools))
     assert [attempt.fault for attempt in attempts] == [cut] + [None] * doubted
     assert (got.text, len(got.calls)) == ((whole.text, 1) if doubted else (words, 0))
+
+
+@STREAMED_OR_NOT
+async def test_a_model_that_leaves_out_its_last_full_stop_is_not_failing(start, stream):
+    rig = await start(SimulatedEngine(answers={QUESTION: RightAnswer.of(words := "Done. All tests pass")}))
+    for _ in range(3):
+        got, attempts = await turn(rig, "chat", stream, None)
+        assert (got.text, got.finish, len(attempts)) == (words, "stop", 2)
+    assert (await rig.get("/admin/status"))["problems"] == []
+
+
+async def test_a_doubtful_turn_is_delivered_if_no_engine_will_carry_it_on(start):
+    rig = await start(SimulatedEngine(answers={QUESTION: RightAnswer.of(words := "Please paste it here:")}))
+    attempts = fail_in_turn(rig, None, *[anew := Replace(0, thinks("Let me think."))] * 2)
+    got = await ask(rig, "chat", stream=True, tools=1)
+    assert ([attempt.fault for attempt in attempts], got.text, got.finish) == ([None, anew, anew], words, "stop")
 
 
 @EACH_API

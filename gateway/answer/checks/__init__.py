@@ -39,6 +39,8 @@ class Check(NamedTuple):
     remedy: Remedy
     at_limit: bool = False
     """It also applies to a turn that the token limit cut."""
+    only_first: bool = False
+    """It may be the model's style, so a second opinion is believed."""
 
 
 CHECKS = (
@@ -53,6 +55,7 @@ CHECKS = (
     Check(text.markup, Cause.DOUBT, Remedy.GO_ON),
     Check(text.empty, Cause.DOUBT, Remedy.RETRY),
     Check(text.broken_off, Cause.DOUBT, Remedy.GO_ON),
+    Check(text.no_full_stop, Cause.DOUBT, Remedy.GO_ON, only_first=True),
 )
 _CONTROL_TOKENS = Failure(Cause.DOUBT, "wrote only control tokens after its tool calls")
 
@@ -69,8 +72,8 @@ class Draft(NamedTuple):
     continued: bool
     calls_only: bool
     patient: bool
-    may_show: bool
-    """False while an earlier, doubtful answer is in reserve, which must still fit what the client has."""
+    follows_doubt: bool
+    """An earlier, doubtful answer is in reserve, which must still fit what the client has."""
     doubts: bool
     """Whether there could be one more attempt at an answer that may be meant."""
 
@@ -102,7 +105,9 @@ def check(draft: Draft) -> Verdict:
     if trip := trip or _repeat_too_many(draft, ending.parts):
         return Verdict(None, failure_of(trip), trip)
     ending, outputs = _mended(draft, ending)
-    for each in CHECKS if draft.doubts else [each for each in CHECKS if each.cause is not Cause.DOUBT]:
+    for each in CHECKS:
+        if (each.cause is Cause.DOUBT and not draft.doubts) or (each.only_first and draft.follows_doubt):
+            continue
         for output in outputs:
             if (each.at_limit or output.finish.reason != "length") and (wrong := each.find(request, output)):
                 return _failed(draft, ending, output, each, wrong)
@@ -154,7 +159,7 @@ def _failed(draft: Draft, ending: Ending, output: Output, failed: Check, wrong: 
     elif failed.find is text.markup and not request.has_tools:
         redo = Redo(without_tools=True)
     shown = text_of(draft.shown, CONTENT)
-    began = draft.may_show and shown.strip()
+    began = shown.strip() and not draft.follows_doubt
     if began and failed.remedy is not Remedy.RETRY and ending.parts and ending.parts[0].channel is CONTENT:
         first, *rest = ending.parts
         sound = before_markup(shown + first.text, request.tools)[len(shown) :]

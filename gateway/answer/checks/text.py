@@ -10,8 +10,8 @@ from gateway.request import Request
 FEW_TOKENS = 64
 """Fewer than this may well be spent on nothing visible."""
 
-_PROMISES_MORE = tuple(":：,，、(（")
-_SENTENCE_BREAK = re.compile(r"[^\W\d][.!?] [A-Z]")
+_PROMISES_MORE = tuple(":：,，、")
+_SENTENCE_BREAK = re.compile(r"[a-z]{3}[.!?] [A-Z]")
 _LAST_WORDS = re.compile(r" [^\W\d_]+ [^\W\d_]+\Z")
 _TAIL_CHARS = 64
 
@@ -58,16 +58,18 @@ def broken_off(request: Request, output: Output) -> str | None:
     if not _ended_by_itself(request, output) or request.grammar_bound:
         return None
     text = output.text.rstrip()
-    if request.has_tools and _ends_mid_sentence(text):
-        return "stopped in mid-sentence, and made no call"
+    if request.has_tools and text.rstrip("*").endswith(_PROMISES_MORE):
+        return "stopped at a colon or comma, and made no call"
     return "stopped at an opening backtick" if _ends_in_opening_backtick(text) else None
 
 
-def _ends_mid_sentence(text: str) -> bool:
-    """Titles and list items need no full stop, but a paragraph that ends its other sentences would end its last."""
-    line = text.rpartition("\n")[2]
+def no_full_stop(request: Request, output: Output) -> str | None:
+    """Titles and list items need none, but a paragraph that ends its other sentences would end its last."""
+    if not (request.has_tools and _ended_by_itself(request, output)) or request.grammar_bound:
+        return None
+    line = output.text.rstrip().rpartition("\n")[2]
     in_prose = line[:1].isalpha() and _LAST_WORDS.search(line[-_TAIL_CHARS:]) and _SENTENCE_BREAK.search(line)
-    return bool(in_prose) or text.rstrip("*").endswith(_PROMISES_MORE)
+    return "stopped in mid-sentence, and made no call" if in_prose else None
 
 
 def _ends_in_opening_backtick(text: str) -> bool:
