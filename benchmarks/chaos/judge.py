@@ -127,10 +127,8 @@ def _judge_usage(case, got, closed):
     if not _counts_its_prompt(order, got.usage):
         return Verdict(WRONG, "prompt tokens")
     # A slip that was mended, or that spoils only streams, is counted as the engine wrote it.
-    counts = [
-        right.tokens,
-        *(len(case.written_with(each)) for each in case.faults if each.mended or each.name == "lost brace"),
-    ]
+    slips = [each.fault for each in case.faults if each.mended or each.name == "lost brace"]
+    counts = [right.tokens, *(len(slip.spoil(right.in_order(), stream)) for slip in slips for stream in (True, False))]
     thought = len(right.reasoning_tokens) * closed
     extra_chars = len(got.text + got.reasoning) - len(right.text + right.reasoning * (not closed))
     least, most = min(counts) - thought, min(max(counts) - thought + extra_chars, order.limit)

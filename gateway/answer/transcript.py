@@ -24,6 +24,8 @@ class Transcript:
         self.shown = False
         """The client has output, so the next attempt cannot simply replace this one."""
         self.tokens = 0
+        self.reasoning_chars = 0
+        """Of all attempts, as far as they were shown."""
         self.prompt_tokens = 0
         """Of the client's own prompt, once an engine has said."""
         self.earlier_tokens = 0
@@ -40,7 +42,6 @@ class Transcript:
         self._text = bytearray()
         self._reasoning = bytearray()
         self._calls: dict[tuple[int, Channel, int], tuple[Delta, bytearray]] = {}
-        self._reasoning_chars = 0
         self._gap = ""
         """What sets the latest attempt's reasoning off from that before it."""
         self._has_garbage = False
@@ -77,7 +78,7 @@ class Transcript:
         """An attempt begins. `splits_tokens` is whether its deltas may end inside a token."""
         self.earlier_tokens, self._splits_tokens, self._start = start.tokens, splits_tokens, start
         self._thought_limit = thought_limit(self._request, self.limit)
-        earlier = {CONTENT: len(text := self.text), REASONING: self._reasoning_chars}
+        earlier = {CONTENT: len(text := self.text), REASONING: self.reasoning_chars}
         self.held, shown_chars, lead = Hold(self._request, earlier, text, holds_text), len(self._reasoning.decode()), ""
         if isinstance(start, CloseThought):
             lead = self.thought.latest[shown_chars:]
@@ -85,7 +86,7 @@ class Transcript:
             self.thought.start_anew(shown_chars)
             self._reasoning.clear()
             self._superseded_tokens = start.tokens
-            lead = self._gap = REASONING_BREAK * bool(self._reasoning_chars and not start.without_thinking)
+            lead = self._gap = REASONING_BREAK * bool(self.reasoning_chars and not start.without_thinking)
         if lead:
             self.held.note(delta := Delta(0, REASONING, lead))
             self.held.add(Event((delta,)))
@@ -114,7 +115,7 @@ class Transcript:
                     continue
             elif delta.channel is REASONING:
                 self._reasoning += delta.text.encode()
-                self._reasoning_chars += len(delta.text)
+                self.reasoning_chars += len(delta.text)
             else:
                 self._calls.setdefault(delta.key, (delta, bytearray()))[1].extend(delta.text.encode())
             self._solid_tokens, self._ends_mid_token = self.tokens, self._splits_tokens

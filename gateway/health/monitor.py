@@ -92,7 +92,9 @@ class Monitor:
 
     async def _peers_reached(self, before: float) -> bool:
         """Whether the fault is in this gateway's own path to it, so that a client would do better to ask another."""
-        lately = max(self.backend.since, before - 3 * self._roster.config.health.interval)
+        config = self._roster.config
+        # A peer's probe that began before the engine went may end well after.
+        lately = max(self.backend.since + config.timeouts.connect, before - 3 * config.health.interval)
         return lately < (await peers.seen(self._state, self.backend)).reached < before
 
     async def _watch(self) -> None:

@@ -38,6 +38,8 @@ class Progress(NamedTuple):
     """The replicas that could take the next attempt."""
     exhausted: bool = False
     """The client has all the tokens that it allowed."""
+    had_doubt: bool = False
+    """The doubtful answer of an earlier attempt still stood after this one."""
     waits: bool = False
     """There is no candidate yet, but a replica is expected back, or a cure may give the attempts back."""
 
@@ -60,14 +62,14 @@ def is_worth_retrying(progress: Progress) -> bool:
     if failure is None or not failure.has(Trait.RETRY) or progress.exhausted:
         return False
     # Doubt gets one more opinion, which an attempt that never came to its end has not given.
-    return failure.cause not in _OPINIONS or not _ending_in(progress.tried[:-1], Cause.DOUBT)
+    return failure.cause not in _OPINIONS or not progress.had_doubt
 
 
-def was_interrupted(failure: Failure | None, outputs: int) -> bool:
-    """Whether its engine or its model failed an attempt that was writing, and might have bettered a doubtful answer."""
-    if failure is None or failure.cause in _OPINIONS:
+def overturns_doubt(failure: Failure | None, outputs: int, was_empty: bool) -> bool:
+    """Whether a failed attempt wrote enough to show that an earlier, doubtful answer should not be delivered."""
+    if failure is None or failure.cause is Cause.DOUBT or not outputs:
         return False
-    return outputs > 0 and (failure.has(Trait.STRIKE) or failure.has(Trait.HABIT))
+    return was_empty if failure.cause in _OPINIONS else failure.has(Trait.STRIKE) or failure.has(Trait.HABIT)
 
 
 def reason_to_stop(progress: Progress) -> str | None:

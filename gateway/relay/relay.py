@@ -53,12 +53,14 @@ class _Doubtful(NamedTuple):
     ending: Ending
     model: str
     backend: str
-    reasoning: str
-    """What the client had of its thought."""
+    is_empty: bool
+    reasoning_chars: int
+    """How much reasoning the client had."""
 
-    def overtaken(self, reasoning: str) -> "_Doubtful":
+    def overtaken(self, reasoning_chars: int) -> "_Doubtful":
         """The client has since had other events, and perhaps another thought, so its own no longer follow on."""
-        parts = [part for part in self.ending.parts if part.channel is not REASONING or reasoning == self.reasoning]
+        same_thought = reasoning_chars == self.reasoning_chars
+        parts = [part for part in self.ending.parts if part.channel is not REASONING or same_thought]
         return self._replace(ending=replace(self.ending, parts=parts, revised=True))
 
 
@@ -76,6 +78,7 @@ class _Attempts:
         self._room = Room(relay.client, answer.request)
         self._last_bytes: Body | None = None
         self._doubtful: _Doubtful | None = None
+        self._had_doubt = False
 
     async def run(self) -> Body:
         trace, transcript, ending = self._trace, self._answer.transcript, None
@@ -127,7 +130,9 @@ class _Attempts:
         routing.continues = isinstance(resume, Continue)
         if transcript.shown:
             routing.models = [lease.model]
-        progress = Progress(routing.counted or routing.tried, retry, resume, exhausted=transcript.exhausted)
+        progress = Progress(
+            routing.counted or routing.tried, retry, resume, exhausted=transcript.exhausted, had_doubt=self._had_doubt
+        )
         routing.limit_reached = policy.limit_reached(progress)
         if offer := routing.offer(balancer.roster.catalog):
             return progress._replace(candidates=offer.replicas, waits=not offer.replicas)
@@ -159,10 +164,7 @@ class _Attempts:
             if attempt.failure and attempt.failure.cause is Cause.OVERFLOW and roomiest:
                 spent = transcript.earlier_tokens
                 attempt.failure = await self._room.after(attempt.failure, attempt.target, attempt.plan, spent)
-            if policy.was_interrupted(attempt.failure, attempt.tally.outputs):
-                self._doubtful = None
-            if self._doubtful and self._answer.encoder.opened:
-                self._doubtful = self._doubtful.overtaken(transcript.reasoning)
+            self._review_doubt(attempt)
             self._take_ending(attempt, lease)
         finally:
             if attempt.failure and joined:
@@ -172,18 +174,29 @@ class _Attempts:
             relay.telemetry.attempt_ended(trace, step, _evidence(attempt))
             relay.blame.attempt_ended(request, lease, step, request.enforced)
 
+    def _review_doubt(self, attempt: Attempt) -> None:
+        if self._doubtful and policy.overturns_doubt(attempt.failure, attempt.tally.outputs, self._doubtful.is_empty):
+            self._doubtful = None
+        if self._doubtful and self._answer.encoder.opened:
+            self._doubtful = self._doubtful.overtaken(self._answer.transcript.reasoning_chars)
+        self._had_doubt = self._doubtful is not None
+
     def _take_ending(self, attempt: Attempt, lease: Lease) -> None:
-        if attempt.ending is None:
+        if (ending := attempt.ending) is None:
             return
         if attempt.failure is None:
             try:
-                self._last_bytes = self._end(attempt.ending)
+                self._last_bytes = self._end(ending)
             except Refusal as refusal:
                 attempt.failure = refusal.failure
+            return
+        transcript = self._answer.transcript
+        said = (part for part in (*transcript.parts, *ending.parts) if part.channel is not REASONING)
+        is_empty = not any(part.opens or part.text.strip() for part in said)
         # Of two doubtful answers, one with something in it is better.
-        elif self._doubtful is None or attempt.ending.parts or not self._doubtful.ending.parts:
+        if self._doubtful is None or self._doubtful.is_empty or not is_empty:
             model, backend = self._request.name_for(lease.model), lease.replica.backend.name
-            self._doubtful = _Doubtful(attempt.ending, model, backend, self._answer.transcript.reasoning)
+            self._doubtful = _Doubtful(ending, model, backend, is_empty, transcript.reasoning_chars)
 
     def _end(self, ending: Ending) -> Body:
         last_bytes = self._answer.end(ending)

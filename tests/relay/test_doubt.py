@@ -6,11 +6,13 @@ import pytest
 
 from gateway.simulator import (
     Drop,
+    EndlessThought,
     Finish,
     HiddenTokens,
     HttpError,
     Replace,
     SimulatedEngine,
+    Slip,
     Token,
     calls,
     right_answer,
@@ -124,15 +126,32 @@ async def test_an_empty_answer_is_not_delivered_once_another_attempt_had_more_to
     assert (faults_of(attempts), got.status, got.text) == (faults, 502, "")
 
 
+async def test_a_broken_call_does_not_confirm_an_empty_answer(routed):
+    attempts = fail_in_turn(routed, *(faults := [EMPTY, Slip(kind="lost_brace")]))
+    got = await ask(routed, "chat", stream=True, tools=[tool("chat", "open_page")])
+    assert (faults_of(attempts), got.calls) == ([*faults, None], [RIGHT_CALL])
+
+
+async def test_a_doubtful_answer_keeps_its_whole_thought_if_no_other_was_shown(start):
+    rig = await start(SimulatedEngine(thinking=True), retry={"max_attempts": 2})
+    attempts = fail_in_turn(rig, *(faults := [Finish(12, "stop"), HttpError(500)]))
+    got = await ask(rig, "chat", stream=True)
+    whole = "".join(right_answer(QUESTION, thinking=True).reasoning_tokens[:12])
+    assert (faults_of(attempts), got.reasoning) == (faults, whole)
+
+
 async def test_the_rest_of_a_doubtful_thought_is_not_added_to_a_later_one(start):
     rig = await start(*(SimulatedEngine(thinking=True) for _ in "ab"), retry={"max_attempts": 2})
-    attempts = fail_in_turn(rig, doubtful := Finish(6, "stop"), broken := Finish(20, "tool_calls"))
-    got = await ask(rig, "chat", stream=True)
+    attempts = fail_in_turn(rig, *(faults := [Finish(6, "stop"), EndlessThought(20), HttpError(500)]))
+    got = await ask(rig, "chat", stream=True, limit=2048)
 
-    assert faults_of(attempts) == [doubtful, broken]
+    assert faults_of(attempts) == faults
     first, second = got.reasoning.split("\n\n", 1)
     right = right_answer(QUESTION, thinking=True).reasoning
-    assert (right[: len(first)], right[: len(second)]) == (first, second)
+    rest = "".join(right_answer(QUESTION, thinking=True).reasoning_tokens[:6]).removeprefix(first)
+    assert (right[: len(first)], right[:40]) == (first, second[:40])
+    assert rest
+    assert not second.endswith(rest)
 
 
 @EACH_API

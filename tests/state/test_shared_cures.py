@@ -43,7 +43,8 @@ async def test_nothing_is_restarted_while_redis_is_away(gateway, engine, stack, 
 async def test_a_gateway_that_alone_cannot_reach_a_replica_keeps_nobody_waiting(gateway, engine, stack):
     own_path = await stack.enter_async_context(SimulatedEngine())
     health = QUICK | {"interval": 0.5}
-    cut_off, _ = await gateway({"url": own_path.url}, health=health), await gateway({"url": engine.url}, health=health)
+    cut_off = await gateway({"url": own_path.url}, health=health, timeouts={"connect": 1})
+    await gateway({"url": engine.url}, health=health)
     await own_path.stop()
     got = await cut_off.ask()
     assert (got.status, got.error["code"]) == (503, "no_healthy_backend")
