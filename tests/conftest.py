@@ -29,6 +29,12 @@ def _patient_first_probes(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def _quick_beat(monkeypatch):
+    """The simulator writes an answer at once, so each of thousands of attempts would wait out a whole beat."""
+    monkeypatch.setattr("gateway.upstream.beat.BEAT_SECONDS", 0.01)
+
+
+@pytest.fixture(autouse=True)
 def _own_state_folder(monkeypatch, tmp_path_factory):
     """`serve` must neither write to the user's state folder, nor read back what an earlier test left."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state" / secrets.token_hex(8)))

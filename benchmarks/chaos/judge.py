@@ -8,13 +8,15 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from benchmarks.chaos.case import SILENT, Case, Turn
+from benchmarks.chaos.case import DRIFT_CHARS, SILENT, Case, Turn
 from benchmarks.chaos.likeness import is_restarted, is_sound
 from benchmarks.chaos.plan import REPEATS, SYSTEM_PROMPT
 from benchmarks.chaos.reader import Answer
 from gateway.simulator import count_tokens
 
 MAX_ATTEMPTS = 3
+STRUCTURED_DRIFT_CHARS = 6000
+"""The most that may be needed for a trip among data or equal lines. So much may precede only an error."""
 UNSEEN_DRIFT_CHARS = 2000
 """Half of what may be needed for a trip, which is enough at the token limit."""
 WHOLE_FINISHES = {"stop", "completed", "end_turn"}, {"tool_calls", "completed", "tool_use"}
@@ -182,7 +184,8 @@ def _judge_error(case, got):
         return Verdict(HALF_BATCH, "calls before an error")
     if got.finishes or not got.error.get("message"):
         return Verdict(WRONG, "an error that is not clear")
-    with_salad = is_sound(got.text, right.text, case.leavings(*REPEATS, "salad"), whole=False)
+    reach = STRUCTURED_DRIFT_CHARS if case.order.shape in ("json", "repetitive") else DRIFT_CHARS
+    with_salad = is_sound(got.text, right.text, case.leavings(*REPEATS, "salad", most=reach), whole=False)
     is_allowed = with_salad or _in_text(case, got.text, right.text, whole=False) is not None
     if not is_allowed or (got.text.strip() and not case.shows_text):
         return Verdict(WRONG, "text before an error")
@@ -199,7 +202,7 @@ def _excuses(case, got):
     in_reserve = "endless thought" in names
     repetitive = order.shape == "repetitive"
     return {
-        SALAD: _in_text(case, got.text, right.text, whole=False) is None,
+        SALAD: "salad" in names and _in_text(case, got.text, right.text, whole=False) is None,
         BEFORE_SALAD: bool(got.text) and names[-1:] == ["salad"],
         SHOWN_IN_JSON: order.shape == "json" and not right.text.startswith(got.text),
         # The gateway cannot tell a sound repetition from the start of a faulty one.

@@ -10,7 +10,18 @@ import pytest
 
 from gateway.balance.dispatch import Dispatcher
 from gateway.server.reply import Reply
-from gateway.simulator import Drop, ErrorEvent, Finish, Flood, HttpError, Pause, SimulatedEngine, Stall, right_answer
+from gateway.simulator import (
+    Drop,
+    ErrorEvent,
+    Flood,
+    HttpError,
+    Pause,
+    Replace,
+    SimulatedEngine,
+    Stall,
+    calls,
+    right_answer,
+)
 from tests.harness import QUESTION, clients_requests, fail_in_turn, request_body, until
 from tests.server.kit import strike, struck
 
@@ -231,7 +242,7 @@ async def test_no_keepalive_overtakes_an_ending_that_waits_for_its_slot_to_be_fr
 async def test_an_answer_in_reserve_takes_the_id_of_a_stream_that_a_later_attempt_opened(start, monkeypatch):
     two_more = count_keepalives(monkeypatch)
     rig = await start(timeouts={"heartbeat": 0.3}, retry={"max_attempts": 2})
-    attempts = fail_in_turn(rig, Finish(0, "stop"), Stall(5))
+    attempts = fail_in_turn(rig, Replace(0, calls("{}", name="not_offered")), Stall(0))
     asking = asyncio.create_task(rig.ask(stream=True, tools=1))
     await until(lambda: len(attempts) == 2 and attempts[1].fault)
     await two_more()
@@ -239,7 +250,8 @@ async def test_an_answer_in_reserve_takes_the_id_of_a_stream_that_a_later_attemp
         await engine.stop()
     got = await asking
 
-    assert (got.error, got.finishes, len({event["id"] for event in got.events})) == (None, ["stop"], 1)
+    assert (got.error, got.finishes, len({event["id"] for event in got.events})) == (None, ["tool_calls"], 1)
+    assert not got.events[0]["choices"][0]["delta"].get("tool_calls")
 
 
 async def test_refusals_become_each_sdks_own_exceptions(start):

@@ -23,7 +23,8 @@ def rested(monkeypatch):
     return sockets
 
 
-async def test_a_trailing_stream_rests_between_reads_and_its_connection_is_used_again(start, rested):
+async def test_a_trailing_stream_rests_between_reads_and_its_connection_is_used_again(start, rested, monkeypatch):
+    monkeypatch.setattr(beat, "BEAT_SECONDS", 0.06)
     rig = await start(SimulatedEngine(tokens_per_second=500))
     assert (await rig.ask(question=LONG, stream=True)).text == right_answer(LONG).text
     assert 0 < len(rested) < 100
