@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import dataclass
+from itertools import groupby
 
 import anthropic
 import openai
@@ -123,6 +124,13 @@ async def test_text_reasoning_and_tools(start, api, flavor):
     assert await rig.metric("prompt_tokens_total") > 0
 
 
+def outline(events):
+    """How text is cut into deltas depends on when it was read, so each run of them counts once."""
+    of_text = ("chunk", "text", "thinking", "content_block_delta")
+    kinds = ("text" if event.type in of_text or event.type.endswith(".delta") else event.type for event in events)
+    return [each for kind, run in groupby(kinds) for each in ([kind] if kind == "text" else run)]
+
+
 @APIS
 async def test_a_retry_leaves_no_trace(start, api):
     rig = await start(SimulatedEngine(thinking=True))
@@ -133,7 +141,7 @@ async def test_a_retry_leaves_no_trace(start, api):
         strike(rig.a, fault)
         seen = []
         assert await stream(rig, api, seen) == Final(RIGHT.text, RIGHT.reasoning, [])
-        assert [event.type for event in seen] == [event.type for event in sound]
+        assert outline(seen) == outline(sound)
     assert struck(rig.a) == faults
 
 
