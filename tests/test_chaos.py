@@ -37,6 +37,7 @@ BATCH = [Call(f"call_{name}", name, arguments) for name, arguments in zip(TOOLS,
 HEAD, TAIL = "".join(TURN.text_tokens[:5]), "".join(TURN.text_tokens[5:])
 LOOP, DRIFT, SALAD = Planned("loop", Loop()), Planned("drift", Drift()), Planned("salad", Salad())
 FLOOD, DROP, STALL = Planned("flood", Flood()), Planned("drop", Drop()), Planned("stall", Stall())
+REFUSED = Planned("HTTP 500 or 429", HttpError(500))
 
 
 @pytest.mark.timeout(300)
@@ -103,11 +104,11 @@ def test_the_judge_allows_an_unseen_drift_only_up_to_the_limit_after_a_closed_th
     assert finished("", endless, DRIFT, **cut).kind == judge.SILENT_CUT
 
 
-def test_the_judge_allows_no_doubtful_answer_after_an_attempt_that_failed_while_writing():
-    empty, refused = Planned("no answer", Replace(0), doubtful=True), Planned("HTTP 500 or 429", HttpError(500))
+def test_the_judge_allows_no_doubtful_answer_after_an_attempt_that_was_lost():
+    empty = Planned("no answer", Replace(0), doubtful=True)
     nothing = {"calls": [], "finish": "stop", "tokens": 0}
-    assert finished("", empty, refused, refused, **nothing) == (judge.UNRESCUED, judge.DOUBTFUL)
-    assert finished("", empty, FLOOD, refused, **nothing).kind == judge.SILENT_CUT
+    assert finished("", empty, REFUSED, REFUSED, **nothing) == (judge.UNRESCUED, judge.DOUBTFUL)
+    assert finished("", empty, DROP, REFUSED, **nothing).kind == judge.SILENT_CUT
 
 
 def test_the_judge_wants_the_whole_turn_with_its_own_finish_and_count():
@@ -122,7 +123,7 @@ def test_the_judge_wants_the_whole_turn_with_its_own_finish_and_count():
 
 
 def test_the_judge_allows_an_end_at_the_limit_only_where_the_tokens_went_unseen():
-    faults, spent = (Planned("hidden tokens", HiddenTokens(5)), DROP), {"calls": [], "finish": "length"}
+    faults, spent = (Planned("hidden tokens", HiddenTokens(5)), REFUSED), {"calls": [], "finish": "length"}
     assert finished(HEAD, *faults, tokens=ORDER.limit, **spent) == (judge.UNRESCUED, judge.DOUBTFUL)
     assert finished("", *faults, tokens=ORDER.limit, **spent).kind == judge.SILENT_CUT
     assert finished(HEAD, *faults, tokens=0, **spent).kind == judge.SILENT_CUT

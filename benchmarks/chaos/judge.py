@@ -49,6 +49,8 @@ DOUBTFUL = "a doubtful answer, and another fault"
 SECOND_CURE = "its engine needed a second restart"
 
 _DANGEROUS = {"flood", "salad", "drop", "kill", *SILENT}
+_OVERTURN_DOUBT = {"flood", "loop", "drop", "stall", "abort", "broken frame"}
+"""An error event or a kill may reach the gateway as a mere refusal."""
 _AT_THE_LIMIT = (["length"], ["max_tokens"], ["incomplete"])
 _SYSTEM_TOKENS = count_tokens(SYSTEM_PROMPT)
 
@@ -156,8 +158,7 @@ def _drifted_to_the_limit(case, got):
 def _is_doubtful(case, got):
     """Whether it is just what an attempt wrote that ended normally, or at its limit with nothing to see."""
     since = takewhile(lambda each: not (each.doubtful or each.name in SILENT), reversed(case.faults))
-    # Only of these faults is it certain that the gateway saw their attempts write.
-    if _completion_tokens(got) > case.order.limit or any(each.name in ("flood", "loop") for each in since):
+    if _completion_tokens(got) > case.order.limit or any(each.name in _OVERTURN_DOUBT for each in since):
         return False
     if got.finishes not in _AT_THE_LIMIT:
         return any(_is_as_written(case, got, case.written_with(each)) for each in case.faults if each.doubtful)

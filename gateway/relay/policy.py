@@ -66,10 +66,15 @@ def is_worth_retrying(progress: Progress) -> bool:
 
 
 def overturns_doubt(failure: Failure | None, outputs: int, was_empty: bool) -> bool:
-    """Whether a failed attempt wrote enough to show that an earlier, doubtful answer should not be delivered."""
-    if failure is None or failure.cause is Cause.DOUBT or not outputs:
+    """Whether an attempt that might have bettered an earlier, doubtful answer means that it should not be delivered.
+
+    One that the engine turned away says nothing. One that was lost may have been writing, unstreamed and so unseen.
+    """
+    if failure is None or failure.cause is Cause.DOUBT or (failure.cause is Cause.SERVER_ERROR and not outputs):
         return False
-    return was_empty if failure.cause in _OPINIONS else failure.has(Trait.STRIKE) or failure.has(Trait.HABIT)
+    if failure.cause in _OPINIONS:
+        return was_empty and outputs > 0
+    return failure.has(Trait.STRIKE) or failure.has(Trait.HABIT)
 
 
 def reason_to_stop(progress: Progress) -> str | None:

@@ -126,6 +126,14 @@ async def test_an_empty_answer_is_not_delivered_once_another_attempt_had_more_to
     assert (faults_of(attempts), got.status, got.text) == (faults, 502, "")
 
 
+async def test_a_doubtful_call_is_not_delivered_once_its_unstreamed_second_attempt_was_lost(routed):
+    attempts = fail_in_turn(
+        routed, *(faults := [NO_USABLE_CALL["a control token in the name"], Drop(3), HttpError(500)])
+    )
+    got = await routed.ask(stream=True, tools=1)
+    assert (faults_of(attempts), attempts[1].body.get("stream", False), got.status) == (faults, False, 502)
+
+
 async def test_a_broken_call_does_not_confirm_an_empty_answer(routed):
     attempts = fail_in_turn(routed, *(faults := [EMPTY, Slip(kind="lost_brace")]))
     got = await ask(routed, "chat", stream=True, tools=[tool("chat", "open_page")])

@@ -19,7 +19,6 @@ from gateway.simulator import (
     Pause,
     Replace,
     SimulatedEngine,
-    Stall,
     calls,
     right_answer,
 )
@@ -247,17 +246,19 @@ async def test_no_keepalive_overtakes_an_ending_that_waits_for_its_slot_to_be_fr
     assert places == sorted(places) != []
 
 
-async def test_an_answer_in_reserve_takes_the_id_of_a_stream_that_a_later_attempt_opened(start, monkeypatch):
-    two_more = count_keepalives(monkeypatch)
-    rig = await start(timeouts={"heartbeat": 0.3}, retry={"max_attempts": 2})
-    attempts = fail_in_turn(rig, Replace(0, calls("{}", name="not_offered")), Stall(0))
-    asking = asyncio.create_task(rig.ask(stream=True, tools=1))
-    await until(lambda: len(attempts) == 2 and attempts[1].fault)
-    await two_more()
-    for engine in rig.engines.values():
-        await engine.stop()
-    got = await asking
+async def test_an_answer_in_reserve_takes_the_id_of_a_stream_that_was_opened_while_it_waited(start):
+    rig = await start("vllm", timeouts={"heartbeat": 0.1}, queue={"timeout": 2})
+    attempts = fail_in_turn(rig, Replace(0, calls("{}", name="not_offered")))
+    note = rig.a.on_request
 
+    def drain_once_asked(record):
+        note(record)
+        rig.service.roster.set_draining(rig.backend("a"), bool(attempts))
+
+    rig.a.on_request = drain_once_asked
+    got = await rig.ask(stream=True, tools=1)
+
+    assert len(attempts) == 1
     assert (got.error, got.finishes, len({event["id"] for event in got.events})) == (None, ["tool_calls"], 1)
     assert not got.events[0]["choices"][0]["delta"].get("tool_calls")
 
