@@ -165,7 +165,9 @@ def _is_doubtful(case, got):
     tokens, silent = case.order.right.in_order(), [each for each in case.faults if each.name in SILENT]
     # After a join, a fault's place is counted from there.
     ends = [[each.fault.at] if each is case.faults[0] else range(each.fault.at, len(tokens) + 1) for each in silent]
-    finished = replace(got, finishes=[min(WHOLE_FINISHES[bool(got.calls)])])
+    # A whole answer on Messages gives a call that the limit cut an empty input.
+    calls = [replace(call, arguments="") if call.arguments == "{}" else call for call in got.calls[-1:]]
+    finished = replace(got, calls=got.calls[:-1] + calls, finishes=[min(WHOLE_FINISHES[bool(got.calls)])])
     spent = bool(case.order.right.calls) and _completion_tokens(got) == case.order.limit
     return spent and any(_is_as_written(case, finished, tokens[:end]) for each in ends for end in each)
 

@@ -62,6 +62,11 @@ class Hold(Backlog):
     def is_suspect(self) -> bool:
         return bool(self._suspects)
 
+    def cleared(self, channel: Channel) -> int:
+        """How many characters of the first choice may be shown."""
+        lane = self._lanes.get(0, {}).get(channel)
+        return lane.trail.cleared if lane else 0
+
     def note(self, delta: Delta, suspect: bool = False, guard: ChoiceGuard | None = None) -> None:
         """Take account of a delta, and of the guard's word on it, before its event is added."""
         lanes = self._lanes.get(delta.choice) or self._lanes.setdefault(delta.choice, {})

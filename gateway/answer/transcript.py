@@ -120,11 +120,16 @@ class Transcript:
                 self._calls.setdefault(delta.key, (delta, bytearray()))[1].extend(delta.text.encode())
             self._solid_tokens, self._ends_mid_token = self.tokens, self._splits_tokens
 
-    def keep_thought(self, trip: Trip | None, thought_tokens: int) -> None:
-        """The attempt has failed or is doubtful, after so many tokens of reasoning."""
+    def keep_thought(self, trip: Trip | None, thought_tokens: int, was_cut: bool) -> None:
+        """The attempt has failed or is doubtful, after so many tokens of reasoning.
+
+        If it `was_cut` before the guard's last word, what still waited may be the start of a fault.
+        """
         if isinstance(self._start, Afresh) and not self._start.calls_only:
             written = self._reasoning.decode() + text_of(self.held.deltas(), REASONING)
-            sound = len(self._gap) + trip.sound_chars if trip and trip.channel is REASONING else None
+            sound = len(self._gap) + self.held.cleared(REASONING) if was_cut else None
+            if trip and trip.channel is REASONING:
+                sound = len(self._gap) + trip.sound_chars
             tokens = range(self.earlier_tokens, self.earlier_tokens + thought_tokens)
             self.thought.keep(written, sound, tokens, self._thought_limit)
         # A retry for a call cannot be stopped in its thought. If that took all its tokens, the next goes without.

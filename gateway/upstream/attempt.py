@@ -137,7 +137,8 @@ class Attempt:
         if (spared := self.judge.spared) and spared.channel is CONTENT and not self._hold.is_suspect:
             transcript.repeats_on_purpose = True
         if self.failure:
-            transcript.keep_thought(trip, self.tally.thought_tokens)
+            was_cut = not (self.tally.finished or self.failure.cause is Cause.LONG_THOUGHT)
+            transcript.keep_thought(trip, self.tally.thought_tokens, was_cut)
         if self.ending:
             self._hold.take()
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gateway.answer.events import REASONING, Event, Finish
 from gateway.engines import errors
 from gateway.failure import Cause, Refusal
+from gateway.text import CHARS_PER_TOKEN
 
 MAX_CHOICES = 65_536
 MAX_IDS = 128
@@ -37,6 +38,7 @@ class Tally:
         self._unfinished = 0
         self._total: int | None = None
         self._tokens_at_last_thought = 0
+        self._answering = False
 
     @property
     def tokens(self) -> int:
@@ -46,7 +48,7 @@ class Tally:
 
     @property
     def thought_tokens(self) -> int:
-        """At most so many came up to the end of the reasoning."""
+        """How many came up to the end of the reasoning. With no running count, it is an estimate."""
         return min(self._tokens_at_last_thought, self.tokens)
 
     def add(self, event: Event) -> None:
@@ -65,6 +67,10 @@ class Tally:
                 choice.tokens_at_last_text = running or most
                 if delta.channel is REASONING:  # The running count may include what follows it in the event.
                     self._tokens_at_last_thought = most if len(event.deltas) > 1 else running or most
+                elif not self._answering and (delta.opens or delta.text.strip()):
+                    self._answering = True
+                    if not running:  # The total will no longer bound the thought's bytes.
+                        self._tokens_at_last_thought //= CHARS_PER_TOKEN
         if event.tokens is None:
             event.tokens = self.count + (event.chunks if event.deltas and not event.finishes else 0)
         self.count = event.tokens

@@ -13,6 +13,7 @@ from gateway.simulator import (
     SimulatedEngine,
     calls,
     right_answer,
+    thinks,
 )
 from gateway.simulator.template import TEMPLATES
 from tests.harness import QUESTION, fail_in_turn
@@ -71,6 +72,16 @@ async def test_a_closed_thought_is_the_last_sound_one_and_counts_nothing_after_i
     assert (got.reasoning, got.text) == (RIGHT.reasoning, RIGHT.text)
     assert RIGHT.reasoning + HANDOVER in thought_in(attempts[2])
     assert RIGHT.tokens <= got.usage[1] <= RIGHT.tokens + 3 * (stream_interval > 1)
+
+
+@STREAMED_OR_NOT
+@pytest.mark.parametrize("copies", [3, 30])
+async def test_a_thought_that_was_lost_in_mid_loop_is_closed_without_the_loop(start, stream, copies):
+    rig = await start(thinker())
+    attempts = fail_in_turn(rig, LOOPING, lost := Replace(20, thinks(Loop.sentence * copies), finish="abort"))
+    got = await ask(rig, "chat", stream=stream, limit=30_000)
+    assert ([attempt.fault for attempt in attempts], got.text) == ([LOOPING, lost, None], RIGHT.text)
+    assert Loop.sentence * 2 not in thought_in(attempts[2]) + got.reasoning
 
 
 async def test_a_thought_that_is_closed_with_nothing_new_adds_no_blank_line(start):
