@@ -30,6 +30,7 @@ class Replica:
         self.standing = Standing()
         self.conduct = Conduct()
         self.activity = Activity()
+        self.last_stalled = 0.0
         self.suspected = False
         self.unvetted = 0.0
         """When it returned, woke or was cured, until its canaries have ended. It gets no client meanwhile."""

@@ -84,7 +84,7 @@ class Blame:
         if (monitor := self._monitors.get(backend)) is None:
             return
         if failure.cause is Cause.STALL:
-            backend.timed_out = True
+            backend.timed_out, replica.last_stalled = True, time.time()
         elif failure.cause is Cause.UNREACHABLE:
             self._roster.reach_changed(backend, backend.unreachable(failure.message, time.time()))
         elif failure.cause is Cause.NULL_VECTOR:

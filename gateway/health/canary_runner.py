@@ -98,8 +98,8 @@ class CanaryRunner:
         now = replica.last_checked = time.time()
         verdict = _verdict(finding, standing)
         judged = self._judged(replica, standing, finding, verdict, now)
-        # A suspicion that arose during routine canaries may be of a fault that began after them.
-        is_settled = was_suspected and not (finding and finding.only_waited)
+        # A suspicion during routine canaries, or a stall during any, may be of a fault that began after them.
+        is_settled = was_suspected and replica.last_stalled < began and not (finding and finding.only_waited)
         replica.suspected, replica.unvetted = replica.suspected and not is_settled, 0
         if finding and finding.unproven and verdict.result is Result.PASSED:
             doubt = f"it {finding.unproven.summary} in the copy test, which no replica of the model has passed"

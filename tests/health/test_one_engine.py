@@ -21,7 +21,7 @@ from gateway.simulator import (
     right_answer,
 )
 from tests.harness import APIS, QUESTION, clients_requests, is_canary, until
-from tests.health.kit import check
+from tests.health.kit import check, from_a_client
 
 QUICK = {"interval": 0.02, "cooldown": 0.02}
 RIGHT = right_answer(QUESTION).text
@@ -270,6 +270,37 @@ async def test_an_answer_that_met_a_hang_waits_for_the_restart_and_is_not_sent_t
     rig.a.fail(Stall(), times=None, until="restarted")
     assert ((await asking).text, rig.a.restarts) == (RIGHT, 1)
     assert [record.fault for record in clients_requests(rig.a)] == [pause, None]
+
+
+async def test_a_request_whose_last_attempt_met_a_hang_waits_for_the_restart(lone):
+    rig = await lone(health={"interval": 0.1, "cooldown": 600}, timeouts={"stall": 0.5, "first_token": 0.5})
+    rig.a.fail(busy := HttpError(429), times=2, when=from_a_client)
+
+    def hang_at_the_third(record):
+        if len(clients_requests(rig.a)) == 3 and not (is_canary(record) or rig.a.restarts):
+            rig.a.fail(hang, times=None, until="restarted")
+
+    hang, rig.a.on_request = Stall(), hang_at_the_third
+    assert ((await rig.ask(stream=True)).text, rig.a.restarts) == (RIGHT, 1)
+    assert [record.fault for record in clients_requests(rig.a)] == [busy, busy, hang, None]
+
+
+async def test_canaries_that_began_before_a_stall_do_not_clear_its_suspicion(lone):
+    rig = await lone(timeouts={"stall": 1})
+    backend, held = rig.backend("a"), Pause(at=0)
+    runner, replica = rig.service.supervisor.monitors[backend].canaries, backend.replicas["sim"]
+    rig.a.fail(held, times=2)
+    waiting = asyncio.create_task(rig.ask())  # Beside a client that has no output yet, a canary may wait for long.
+    await until(lambda: clients_requests(rig.a))
+    replica.suspected = True
+    examining = asyncio.create_task(runner.examine(replica, on_demand=True))
+    await until(lambda: any(is_canary(record) and record.fault is held for record in rig.a.requests))
+    rig.a.fail(Stall(3), when=from_a_client)
+    stalled = asyncio.create_task(rig.ask())
+    await until(lambda: rig.metric("attempts_total", outcome="stall"))
+    held.until.set()
+    assert ((await examining).result, replica.suspected) == ("passed", True)
+    assert [got.text for got in await asyncio.gather(waiting, stalled)] == [RIGHT] * 2
 
 
 async def test_one_request_that_hangs_holds_up_others_only_until_a_routine_canary(lone):
