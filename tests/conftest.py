@@ -1,4 +1,3 @@
-import gc
 import secrets
 from contextlib import AsyncExitStack
 from functools import cache
@@ -6,6 +5,7 @@ from functools import cache
 import httpx
 import pytest
 
+from gateway.cli.server import tune_process
 from gateway.simulator import SimulatedEngine
 
 pytest.register_assert_rewrite("tests.harness")
@@ -18,8 +18,7 @@ httpx.create_ssl_context = cache(httpx.create_ssl_context)
 
 def pytest_collection_finish():
     """As in `serve`: otherwise each full collection walks both SDKs and every test, and holds up the event loop."""
-    gc.freeze()
-    gc.set_threshold(5000)
+    tune_process()
 
 
 @pytest.fixture(autouse=True)

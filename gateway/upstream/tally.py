@@ -63,10 +63,12 @@ class Tally:
             if delta.text or delta.opens:
                 self.outputs += 1
                 # Without a running count, all that is known is that a visible token has at least one byte.
-                most = choice.tokens_at_last_text + len(delta.text.encode())
-                choice.tokens_at_last_text = running or most
-                if delta.channel is REASONING:  # The running count may include what follows it in the event.
-                    self._tokens_at_last_thought = most if len(event.deltas) > 1 else running or most
+                before = choice.tokens_at_last_text
+                choice.tokens_at_last_text = running or before + len(delta.text.encode())
+                if delta.channel is REASONING and len(event.deltas) == 1:
+                    self._tokens_at_last_thought = choice.tokens_at_last_text
+                elif delta.channel is REASONING:  # The running count may include what follows it in the event.
+                    self._tokens_at_last_thought = before + len(delta.text.encode())
                 elif not self._answering and (delta.opens or delta.text.strip()):
                     self._answering = True
                     if not running:  # The total will no longer bound the thought's bytes.
