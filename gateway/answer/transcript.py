@@ -32,8 +32,8 @@ class Transcript:
         """The share of the attempts before the present one."""
         self.limit = request.token_limit
         """Where the client set none, that of the first engine, if it has one."""
-        self.repeats_on_purpose = False
-        """The guard waited for a repetition in the text, and saw it end."""
+        self.meant_chars = 0
+        """How much of the text may repeat itself, since the guard waited for a repetition in it, and saw it end."""
         self.redo = Redo()
         self.thought = Thought()
         self._request = request
@@ -178,4 +178,4 @@ class Transcript:
             return len(text) > trip.tolerated or may_end_in_salad(before_trip, Prompt(turns))
         if may_end_in_salad(onward, Prompt(turns)):
             return True
-        return not self.repeats_on_purpose and bool(replay([text], turns, at_limit=True).trip)
+        return bool(replay([text[self.meant_chars :]], turns, at_limit=True).trip)

@@ -135,7 +135,7 @@ class Attempt:
             self.failure = self._if_caused_by_gateway(failure)
         trip = self._thought_trip or (self.trip if enforced else None)
         if (spared := self.judge.spared) and spared.channel is CONTENT and not self._hold.is_suspect:
-            transcript.repeats_on_purpose = True
+            transcript.meant_chars = len(transcript.text)
         if self.failure:
             was_cut = not (self.tally.finished or self.failure.cause is Cause.LONG_THOUGHT)
             transcript.keep_thought(trip, self.tally.thought_tokens, was_cut)
