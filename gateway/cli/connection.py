@@ -15,6 +15,8 @@ MAX_HEAD_BYTES = 64 * 1024
 HEAD_SECONDS = 60
 MAX_UNSENT_BYTES = 2**15
 """Left alone, the kernel takes megabytes and asks for more only when a third is gone: a slow client looks stuck."""
+TCP_NOTSENT_LOWAT: int = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
+"""Linux has the option, but a Python that was built against old headers, as conda's is, has no name for it."""
 
 
 class Server(uvicorn.Server):
@@ -69,7 +71,7 @@ class Connection(HttpToolsProtocol):
     def _limit_unsent(self, size: int) -> None:
         if client := self.transport.get_extra_info("socket"):
             with suppress(OSError):  # it has just been closed
-                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, size)
+                client.setsockopt(socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, size)
 
     def _stop_head_timer(self) -> None:
         if self._head_timer:
