@@ -1,7 +1,7 @@
 """Makes docs/status-page.png: the status page over simulated engines, one of which floods.
 
 The history's figures are made up, since nobody would wait a day for a picture.
-Run it from the checkout, with the dev extra installed and Chromium on PATH:
+Run it from the checkout, with the dev extra installed and chromium-headless-shell on PATH:
 
     python -m scripts.screenshot              # about five minutes, most of it traffic for the plots
     python -m scripts.screenshot --all DIR    # every scene, light, dark and on a phone, to look over a change
@@ -153,7 +153,7 @@ async def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--all", type=Path, metavar="DIR", help="save every scene here instead")
     folder = parser.parse_args().all
-    chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH")
+    chromium = shutil.which("chromium-headless-shell") or sys.exit("chromium-headless-shell is not on PATH")
     logging.getLogger("gateway").setLevel(logging.ERROR)
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)

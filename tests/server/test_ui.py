@@ -5,8 +5,10 @@ import json
 import re
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 
 import pytest
+import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 from gateway.server.service import Reload
@@ -25,26 +27,49 @@ CUT_OFF = """[...document.querySelectorAll("main *")].filter((element) => {
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
-@pytest.fixture
-async def visit():
-    """Opens a rig's page, and fails the test on a script error, a broken policy or a request to anywhere else."""
-    chromium, mishaps = program("chromium"), []
-    async with AsyncExitStack() as stack:
-        playwright = await stack.enter_async_context(async_playwright())
+# Starting a browser costs more than most of these tests, so they share one, and so must share its event loop.
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+fixture = partial(pytest_asyncio.fixture, loop_scope="module")
+
+
+@fixture(scope="module")
+async def browser():
+    chromium = program("chromium-headless-shell")
+    async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        stack.push_async_callback(browser.close)
+        yield browser
+        await browser.close()
 
-        async def visit(rig, path="/ui", **options):
-            page = await browser.new_page(**options)
-            page.on("pageerror", mishaps.append)
-            page.on("dialog", mishaps.append)
-            page.on("console", lambda line: "Failed to load" in line.text or mishaps.append(line.text))
-            page.on("request", lambda request: request.url.startswith(rig.url) or mishaps.append(request.url))
-            await page.clock.install()
-            await page.goto(rig.url + path)
-            return page
 
-        yield visit
+@fixture()
+async def stack():
+    async with AsyncExitStack() as stack:
+        yield stack
+
+
+@fixture()
+async def rig(start):
+    return await start()
+
+
+@fixture()
+async def visit(browser):
+    """Opens a rig's page, and fails the test on a script error, a broken policy or a request to anywhere else."""
+    mishaps = []
+
+    async def visit(rig, path="/ui", **options):
+        page = await browser.new_page(**options)
+        page.on("pageerror", mishaps.append)
+        page.on("dialog", mishaps.append)
+        page.on("console", lambda line: "Failed to load" in line.text or mishaps.append(line.text))
+        page.on("request", lambda request: request.url.startswith(rig.url) or mishaps.append(request.url))
+        await page.clock.install()
+        await page.goto(rig.url + path)
+        return page
+
+    yield visit
+    for context in browser.contexts:
+        await context.close()
     assert mishaps == []
 
 
