@@ -129,6 +129,20 @@ def test_the_judge_allows_an_end_at_the_limit_only_where_the_tokens_went_unseen(
     assert finished(HEAD, *faults, tokens=0, **spent).kind == judge.SILENT_CUT
 
 
+def test_the_judge_allows_an_estimated_count_only_for_a_thought_that_may_have_been_closed():
+    right = RightAnswer.of("It is out.", reasoning="The tide turns at six.")
+    order, loop = replace(ORDER, stream=False, shape="text", right=right), Planned("loop", Loop(1))
+
+    def verdict(extra, *faults):
+        usage = {"prompt_tokens": count_tokens(order.question), "completion_tokens": right.tokens + extra}
+        got = Answer(reasoning=right.reasoning, text=right.text, finishes=["stop"], usage=usage)
+        return judge.verdict(Case(order, list(faults), attempts=3), got)
+
+    assert verdict(1, loop, FLOOD) == (judge.RIGHT, judge.ESTIMATED)
+    assert verdict(-1, loop, FLOOD).kind == verdict(len(right.reasoning), loop, FLOOD).kind == judge.WRONG
+    assert verdict(1, DROP, FLOOD).kind == verdict(1, loop).kind == judge.WRONG
+
+
 def test_the_judge_wants_a_reason_for_each_error():
     until_restarted = Planned("flood until restarted", Flood(), until_restarted=True)
     assert failed(HEAD, DROP, FLOOD) == (judge.UNRESCUED, judge.TWICE_DANGEROUS)

@@ -31,6 +31,7 @@ FIRST_COPY = "part of a loop's first copy, before the trail was built"
 DRIFT = "the start of a drift"
 RESTARTED = "reasoning that started afresh"
 SALAD_IN_REASONING = "salad in reasoning that started afresh"
+ESTIMATED = "an estimate of a closed thought's tokens"
 SALAD = "salad already shown"
 BEFORE_SALAD = "text shown just before salad"
 SHOWN_IN_JSON = "a repetition shown inside JSON"
@@ -136,7 +137,12 @@ def _judge_usage(case, got, closed):
     thought = len(right.reasoning_tokens) * closed
     extra_chars = len(got.text + got.reasoning) - len(right.text + right.reasoning * (not closed))
     least, most = min(counts) - thought, min(max(counts) - thought + extra_chars, order.limit)
-    return None if least <= _completion_tokens(got) <= most else Verdict(WRONG, "completion tokens")
+    if least <= _completion_tokens(got) <= most:
+        return None
+    # A thought may be closed just where it ended. If the answer began in that chunk, the engine counted both as one.
+    uncounted = len(right.reasoning) - len(right.reasoning_tokens) if case.may_close_its_thought and not closed else 0
+    is_estimate = most < _completion_tokens(got) <= min(most + uncounted, order.limit)
+    return Verdict(RIGHT, ESTIMATED) if is_estimate else Verdict(WRONG, "completion tokens")
 
 
 def _counts_its_prompt(order, usage):
