@@ -117,6 +117,8 @@ class Storm:
             successor = await self._start_gateway()
             killed, self._gateways[1] = self._gateways[1], successor
             killed.process.kill()
+            for name in engines.never_stop:  # Nobody is left to abort what it had asked of them.
+                await engines.kill(name)
 
         brief = cycle([engines.kill] if self._alone else [engines.kill, reload, engines.flood])
         long = cycle([engines.go_bad, engines.hang, kill_gateway] if self._alone else [kill_gateway])

@@ -12,7 +12,7 @@ import aiohttp
 import httpx
 from aiohttp.http import HttpProcessingError
 
-from gateway.background import Lag
+from gateway.background import Background, Lag
 from gateway.failure import Cause, Failure, Refusal
 from gateway.request import Headers
 from gateway.upstream.server import Server
@@ -67,10 +67,13 @@ class _Pool(httpx.AsyncHTTPTransport):
 class Client:
     def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.lag = Lag()
+        self.aborts = Background()
+        """Orders to stop that are still on their way to an engine."""
         self._injected, self._tls = transport, httpx.create_ssl_context()
         self._generations = _CookielessClient(transport=transport or AiohttpTransport(self._tls), trust_env=False)
 
     async def close(self) -> None:
+        await self.aborts.close(grace=1)
         await self._generations.aclose()
 
     async def send(

@@ -26,8 +26,10 @@ USAGE_SECONDS = 5
 """How long to wait for the usage that follows the last finish."""
 LINGER_SECONDS = 0.25
 """How long to wait for the end of a finished body, which lets its connection be used again."""
-ABORT_SECONDS = 0.5
-"""The rescue waits for this, and the engine may be dead."""
+ABORT_SECONDS = 5
+"""How long an engine has to take the order to stop. Some heed it only while the attempt's connection is open."""
+ABORT_WAIT_SECONDS = 0.5
+"""How much of that the rescue waits for, since the engine may be dead."""
 ASSUMED_TOKEN_SECONDS = 0.1
 ASSUMED_TOKEN_LIMIT = 4096
 TURN_BYTES = 2**14
@@ -150,7 +152,7 @@ class Transfer:
         if self._request.streamed and self._attempt.plan.streamed:
             raise Refusal(Cause.BAD_RESPONSE, "answered a streamed request with something that is not a stream")
         read, body = reader_of(response), bytearray()
-        while chunk := await read():
+        while (chunk := await read()) and not self._over.done():
             body += chunk
             self._reserve(len(body))
         if self._over.done():  # An engine's answer to being stopped is no sign that it can generate.
@@ -227,22 +229,17 @@ class Transfer:
         return Failure(Cause.BAD_RESPONSE, "dropped the connection before any output")
 
     async def _stop(self, reader: asyncio.Task[None]) -> None:
+        path = self._server.engine.abort_path
+        if path is None or "rid" not in self._attempt.plan.body or self._engine_is_done:
+            return await self._hang_up(reader)
         try:
-            await self._abort()
+            await asyncio.wait([self._client.aborts.spawn(self._abort(path, reader))], timeout=ABORT_WAIT_SECONDS)
         finally:
-            try:
-                if reader.cancel():
-                    await asyncio.wait([reader])
-            finally:
-                if self._response:
-                    with suppress(*NETWORK_ERRORS):
-                        await self._response.aclose()
+            if self._response:  # Its connection stays open, and nothing more can reach the client.
+                reader.cancel()
 
-    async def _abort(self) -> None:
-        """Tell the engine to stop, where closing the connection is not enough."""
-        path, body = self._server.engine.abort_path, self._attempt.plan.body
-        if path is None or "rid" not in body or self._engine_is_done:
-            return
+    async def _abort(self, path: str, reader: asyncio.Task[None]) -> None:
+        """Tell the engine to stop, where closing the connection is not enough. This may outlast the request."""
 
         async def abort(rid: str) -> None:
             with suppress(Refusal, *NETWORK_ERRORS):
@@ -251,9 +248,21 @@ class Transfer:
                     self._server.as_admin(), path, order, connect=ABORT_SECONDS, limit=MAX_ERROR_BYTES
                 )
 
-        with suppress(TimeoutError):
-            async with asyncio.timeout(ABORT_SECONDS):
-                await asyncio.gather(*map(abort, {body["rid"], *self._attempt.tally.ids}))
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(ABORT_SECONDS):
+                    await asyncio.gather(*map(abort, {self._attempt.plan.body["rid"], *self._attempt.tally.ids}))
+        finally:
+            await self._hang_up(reader)
+
+    async def _hang_up(self, reader: asyncio.Task[None]) -> None:
+        try:
+            if reader.cancel():
+                await asyncio.wait([reader])
+        finally:
+            if self._response:
+                with suppress(*NETWORK_ERRORS):
+                    await self._response.aclose()
 
 
 def _packed(body: Json, upload: Upload | None) -> tuple[bytes, bytes]:

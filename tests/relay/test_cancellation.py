@@ -6,8 +6,9 @@ import pytest
 from httpx_aiohttp import AiohttpTransport
 
 from gateway.relay import policy
-from gateway.simulator import Drop, HttpError, Pause, SimulatedEngine, Stall
-from tests.harness import NEVER_STOPS, clients_requests, until
+from gateway.simulator import Drop, HttpError, Pause, SimulatedEngine, Stall, right_answer
+from gateway.upstream import transfer
+from tests.harness import NEVER_STOPS, QUESTION, clients_requests, until
 
 AS_CLIENT = {"authorization": "Bearer open-sesame-1234"}
 
@@ -124,3 +125,27 @@ async def test_hanging_up_in_any_phase_leaves_nothing_behind(start, monkeypatch,
     await until(lambda: all("RequestHandler" in repr(task.get_coro()) for task in asyncio.all_tasks() - tasks))
     assert not rig.backend("a").replicas["sim"].conduct.strikes
     assert (await scene.ask(limit=3)).finishes == ["length"]
+
+
+@pytest.mark.parametrize("at", [0, 5], ids=["before its headers", "mid-answer"])
+@pytest.mark.parametrize("leaves", [False, True], ids=["rescued meanwhile", "the client leaves meanwhile"])
+async def test_an_order_to_stop_that_is_slow_to_arrive_outlasts_the_request(start, monkeypatch, leaves, at):
+    monkeypatch.setattr(transfer, "ABORT_SECONDS", 600)
+    monkeypatch.setattr(transfer, "ABORT_WAIT_SECONDS", 600 if leaves else 0.01)
+    old = SimulatedEngine("sglang", version=NEVER_STOPS["sglang"])
+    rig = await start(old, "vllm", timeouts={"stall": 1, "first_token": 1})
+    old.fail(Stall(at))
+    asking = asyncio.create_task(rig.ask(stream=True))
+    await until(lambda: any(record.fault for record in old.requests))
+    old.hung = True
+    await until(lambda: rig.gateway._client.aborts)
+    if leaves:
+        asking.cancel()
+    else:
+        assert (await asking).text == right_answer(QUESTION).text
+    await until(lambda: not rig.service.replies)
+    assert old.running
+
+    old.hung = False
+    await rig.at_rest()
+    assert clients_requests(old)[0].aborted
