@@ -50,10 +50,11 @@ class Case(NamedTuple):
 
     @property
     def may_close_its_thought(self):
-        """It never ended, or it repeated itself and a first attempt was lost."""
+        """It never ended, or it repeated itself and another attempt was lost, if only to a second opinion."""
         thought = len(self.order.right.reasoning_tokens)
         repeats = any(each.name in ("loop", "drift") and each.fault.at < thought for each in self.faults)
-        return "endless thought" in self.names or (repeats and len(self.faults) > 1)
+        lost = len(self.faults) + (self.order.shape == "repetitive")
+        return "endless thought" in self.names or (repeats and lost > 1)
 
     def leavings(self, *names, most=DRIFT_CHARS):
         """The most that each fault of these kinds may leave in what the client gets."""
