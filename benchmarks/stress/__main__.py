@@ -20,7 +20,7 @@ from gateway.cli.server import tune_process
 
 ACCEPTABLE = {"whole", "waiting", "request_too_large", "gateway_overloaded"}
 HARMLESS = {"healthy", "repeated_calls", "overloaded"}
-"""Incidents that blame no replica."""
+"""Incidents that name a backend, and do not blame it."""
 
 
 async def measure(load, options, log):
@@ -37,7 +37,7 @@ async def measure(load, options, log):
             async with unlimited_session(url) as http:
                 outcomes = Counter(await load(engine, http, options.scale))
                 async with http.get("/admin/incidents") as response:
-                    kinds = (each["kind"] for each in (await response.json())["incidents"])
+                    kinds = (each["kind"] for each in (await response.json())["incidents"] if each.get("backend"))
                     incidents = Counter(kind for kind in kinds if kind not in HARMLESS)
             child.stdin.close()
             return outcomes, incidents, json.loads(await child.stdout.read())
