@@ -88,7 +88,7 @@ class Engines:
                 engine.on_request = partial(self._note, engine, role != "sound")
                 engine.on_stop = partial(self._note_victims, engine, model)
         self.unreliable = [name for name in self.all if not name.endswith("sound")]
-        self.never_stop = [name for name in self.all if name == "thinker-old"]
+        self.never_stop = [name for name, engine in self.all.items() if engine.has("ignores_disconnect")]
 
     @contextmanager
     def expecting(self, order):
